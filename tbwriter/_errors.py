@@ -1,0 +1,99 @@
+"""Errors and warnings. Each error is a `tbwriter.Error` and the built-in a caller would catch."""
+
+import difflib
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from types import FrameType
+from typing import Any
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class Error(Exception):
+    """The base of every error that tbwriter raises."""
+
+
+class BadValueError(Error, ValueError):
+    """An argument or an input has the right type and an unusable value."""
+
+
+class BadTypeError(Error, TypeError):
+    """An argument has an unusable type."""
+
+
+class StateError(Error, RuntimeError):
+    """A call came at a moment when it is not allowed."""
+
+
+class NotFoundError(Error, FileNotFoundError):
+    """A path holds nothing to read."""
+
+
+class NotAFolderError(Error, NotADirectoryError):
+    """A file stands where a directory is needed."""
+
+
+class StorageError(Error, OSError):
+    """The disk or the object store refused an operation."""
+
+
+class DamageError(Error, ValueError):
+    """A log is damaged and the caller asked for an error."""
+
+
+class MissingExtraError(Error, ImportError):
+    """An optional dependency is not installed."""
+
+
+class MissingKeyError(Error, KeyError):
+    """There is no such tag, run or column."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put the sentence in quotes
+
+
+def missing_key(what: str, key: object, known: Iterable[str], where: str) -> MissingKeyError:
+    """Build the error for an unknown name, with the nearest known ones as a hint."""
+    names, wanted = list(known), str(key).lower()
+    near = [name for name in names if wanted in name.lower()]
+    near += difflib.get_close_matches(str(key), names)
+    if near:
+        hint = f"did you mean {listing(list(dict.fromkeys(near)), 5)}?"
+    else:
+        hint = f"it has {listing(names) or 'none'}"
+    return MissingKeyError(f"no {what} {key!r} in {where}; {hint}")
+
+
+def listing(names: Sequence[object], most: int = 20) -> str:
+    """Quote the first few names for a message."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + rest
+
+
+def check_choice(argument: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        raise BadValueError(f"{argument} must be one of {listing(choices)}, not {value!r}")
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say what to install."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = {"PIL": "pillow"}.get(top := module.partition(".")[0], top)
+        raise MissingExtraError(
+            f"this needs {package}: run `pip install {package}`, "
+            f"or install tbwriter with its [{extra}] extra ({error})"
+        ) from error
+
+
+def warn(message: str) -> None:
+    """Issue a `UserWarning` that points at the first caller outside this package."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

@@ -1,0 +1,1 @@
+"""The bytes of event files. Nothing here knows about files, clocks or threads."""

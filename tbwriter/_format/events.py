@@ -1,0 +1,56 @@
+"""Whole events through protobuf: the plain path, which the vector code must agree with."""
+
+from google.protobuf.message import DecodeError
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from tbwriter._errors import BadValueError
+from tbwriter._format.records import frame
+from tbwriter._values import MAX_TAG_BYTES
+
+_KIND_OF_FIELD = {
+    "simple_value": "scalars",
+    "histo": "histograms",
+    "image": "images",
+    "audio": "audio",
+}
+
+
+def version_record(wall_time: float) -> bytes:
+    """The record that opens a file."""
+    event = Event(wall_time=wall_time, file_version="brain.Event:2")
+    event.source_metadata.writer = "tbwriter"
+    return frame(event.SerializeToString())
+
+
+def restart_records(wall_time: float, step: int) -> bytes:
+    """The mark of a restart. It stands twice, as the Python loader ignores a run's first."""
+    event = Event(wall_time=wall_time, step=step, session_log=SessionLog(status=SessionLog.START))
+    return 2 * frame(event.SerializeToString())
+
+
+def is_restart(event: Event) -> bool:
+    return bool(event.HasField("session_log") and event.session_log.status == SessionLog.START)
+
+
+def parse_event(payload: bytes) -> Event:
+    """Parse a payload, or raise `BadValueError` with the reason why it is no event."""
+    try:
+        event = Event.FromString(payload)
+    except (DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadValueError("the checksums hold, but the payload is not a valid event") from error
+    if len(payload) > MAX_TAG_BYTES:
+        for value in event.summary.value:
+            if (size := len(tag_of(value).encode())) > MAX_TAG_BYTES:
+                raise BadValueError(f"a tag has {size} bytes; the limit is {MAX_TAG_BYTES}")
+    return event
+
+
+def tag_of(value: Summary.Value) -> str:
+    """A value's tag. TensorFlow 1 named tensor summaries after their graph node instead."""
+    return str(value.tag or value.node_name)
+
+
+def kind_of(value: Summary.Value) -> str:
+    """The name of the plugin that a value belongs to; empty if only an earlier value can tell."""
+    return _KIND_OF_FIELD.get(value.WhichOneof("value")) or value.metadata.plugin_data.plugin_name

@@ -1,0 +1,115 @@
+"""Hyperparameters, as the HParams dashboard wants them and as their owner had them.
+
+The dashboard knows numbers, text and booleans. So the same value also carries the whole set as
+JSON, in its description, which the dashboard does not read. No `experiment` record is written:
+a single one would fix the columns of every run in the log directory.
+"""
+
+import dataclasses
+import json
+import math
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from tbwriter._errors import BadTypeError, BadValueError
+from tbwriter._format.tensors import make_tensor
+from tbwriter._values import as_array, check_nesting
+
+HPARAMS_TAG = "_hparams_/session_start_info"
+_TYPED_PREFIX = "tbwriter.hparams.v1 "
+_SHOWN_KINDS = ("number_value", "string_value", "bool_value")
+
+
+def plain_hparams(hparams: Any) -> dict[str, Any]:
+    """A mapping, a namespace or a dataclass as a dict of values that JSON can hold."""
+    plain = {} if hparams is None else _plain(hparams, "hparams", 1)
+    if not isinstance(plain, dict):
+        raise BadTypeError(
+            "hparams must be a mapping, an argparse.Namespace or a dataclass, "
+            f"not {reprlib.repr(hparams)}"
+        )
+    return plain
+
+
+def _plain(value: Any, where: str, depth: int) -> Any:
+    if value is None or type(value) in (bool, int, float):
+        return value
+    if type(value) is str:  # a lone surrogate, as in an undecodable path, cannot be stored
+        return value.encode(errors="backslashreplace").decode()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif any(kind.__name__.endswith("Namespace") for kind in type(value).__mro__):
+        value = vars(value)
+    if isinstance(value, Mapping):
+        check_nesting(depth, where[:80])
+        items = {
+            _plain(str(key), where, depth): _plain(item, f"{where}[{key!r}]", depth + 1)
+            for key, item in value.items()
+        }
+        if len(items) < len(value):
+            raise BadValueError(f"two keys of {where} are the same as text: {list(value)}")
+        return items
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes | range):
+        check_nesting(depth, where[:80])
+        return [_plain(item, where, depth + 1) for item in value]
+    if hasattr(value, "__array__") and not isinstance(value, type):
+        array = as_array(value, where)
+        if array.dtype.kind == "f":  # float32's 0.1 was meant as 0.1, not 0.10000000149011612
+            array = array.astype(str).astype(np.float64)
+        if array.dtype.kind in "biufU":
+            return _plain(array.tolist(), where, depth)
+    return _plain(str(value), where, depth)
+
+
+def hparams_value(hparams: Mapping[str, Any], wall_time: float) -> Summary.Value:
+    """The value that starts a session. `hparams` is a result of `plain_hparams`."""
+    from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+
+    content = HParamsPluginData()
+    content.session_start_info.start_time_secs = wall_time
+    for name, value in hparams.items():
+        shown = content.session_start_info.hparams[name]
+        if isinstance(value, bool):
+            shown.bool_value = value
+        elif isinstance(value, int | float) and _fits_a_double(value):
+            shown.number_value = value
+        elif isinstance(value, list | dict):
+            shown.string_value = json.dumps(value, ensure_ascii=False)
+        else:
+            shown.string_value = str(value)
+    summary = Summary.Value(tag=HPARAMS_TAG, tensor=make_tensor(np.empty(0, np.float32)))
+    summary.metadata.plugin_data.plugin_name = "hparams"
+    summary.metadata.plugin_data.content = content.SerializeToString()
+    summary.metadata.summary_description = _TYPED_PREFIX + json.dumps(hparams)
+    return summary
+
+
+def _fits_a_double(number: float) -> bool:
+    return abs(number) <= 1 << 53 if isinstance(number, int) else math.isfinite(number)
+
+
+def read_hparams(value: Summary.Value) -> dict[str, Any]:
+    """The hyperparameters in a value tagged `HPARAMS_TAG`, whoever wrote it."""
+    from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+
+    description = value.metadata.summary_description
+    try:
+        if description.startswith(_TYPED_PREFIX):
+            typed = json.loads(description.removeprefix(_TYPED_PREFIX))
+        else:
+            info = HParamsPluginData.FromString(value.metadata.plugin_data.content)
+            typed = {
+                name: getattr(shown, kind) if kind in _SHOWN_KINDS else None
+                for name, shown in sorted(info.session_start_info.hparams.items())
+                for kind in [shown.WhichOneof("kind")]
+            }
+    except (DecodeError, ValueError, RecursionError) as error:
+        raise BadValueError(f"the hyperparameters cannot be parsed ({error})") from error
+    if not isinstance(typed, dict):
+        raise BadValueError("the hyperparameters are not a mapping")
+    return plain_hparams(typed)

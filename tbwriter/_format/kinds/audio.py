@@ -1,0 +1,44 @@
+"""Sound, as 16-bit WAV in the `audio` field."""
+
+import io
+import wave
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from tbwriter._errors import BadValueError, warn
+from tbwriter._format.kinds.common import wrong_shape
+from tbwriter._values import as_float, as_real_array
+
+
+def audio(tag: str, tensor: Any, sample_rate: float) -> Summary.Value:
+    what = f"the audio {tag!r}"
+    given = as_real_array(tensor, what)
+    samples = np.atleast_1d(given.squeeze())
+    if samples.ndim == 2 and samples.shape[0] == 2:
+        samples = samples.T
+    if not samples.size or samples.shape[1:] not in ((), (2,)):
+        raise wrong_shape(what, given, "(L,) or (1, L), or for stereo (2, L) or (L, 2); not empty")
+    rate = as_float(sample_rate, f"sample_rate of {what}")
+    if not 1 <= rate < 1 << 29:
+        raise BadValueError(f"sample_rate of {what} must be 1 to 2**29, not {sample_rate}")
+    if samples.dtype != np.int16:
+        samples = samples.astype(np.promote_types(samples.dtype, np.float32))
+        if not np.abs(samples).max() <= 1:
+            warn(f"{what} has samples that are NaN or outside -1 to 1; they are clipped")
+            samples = np.nan_to_num(samples).clip(-1, 1)
+        samples = (samples * 32767).astype(np.int16)
+
+    out = io.BytesIO()
+    with wave.open(out, "wb") as file:
+        file.setparams((samples.ndim, 2, round(rate), len(samples), "NONE", ""))
+        file.writeframes(samples.tobytes())
+    content = Summary.Audio(
+        sample_rate=rate,
+        num_channels=samples.ndim,
+        length_frames=len(samples),
+        encoded_audio_string=out.getvalue(),
+        content_type="audio/wav",
+    )
+    return Summary.Value(tag=tag, audio=content)

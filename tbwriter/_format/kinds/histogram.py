@@ -1,0 +1,75 @@
+"""Histograms, in the `histo` field, which every reader knows."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from tbwriter._errors import BadValueError, warn
+from tbwriter._format.arrays import Array
+from tbwriter._format.kinds.common import wrong_shape
+from tbwriter._values import as_count, as_float, as_real_array
+
+
+def histogram(tag: str, values: Any, bins: Any, max_bins: int | None) -> Summary.Value:
+    what = f"the histogram {tag!r}"
+    everything = np.sort(as_real_array(values, what), axis=None).astype(np.float64, copy=False)
+    # Sorting leaves -inf in front, and +inf and NaN at the end.
+    data = everything[everything.searchsorted(-np.inf, "right") : everything.searchsorted(np.inf)]
+    if not len(data):
+        raise BadValueError(f"{what} {'has no finite value' if len(everything) else 'is empty'}")
+    edges = _edges(data, bins, what)
+    if max_bins is not None:
+        merge = max((len(edges) - 1) // as_count(max_bins, f"max_bins of {what}"), 1)
+        edges = np.append(edges[:-1:merge], edges[-1])
+    below = data.searchsorted(edges)
+    below[-1] = data.searchsorted(edges[-1], "right")  # the last bin includes its right edge
+    counts = np.diff(below, prepend=below[0])  # by right edge, so the first is an empty bucket
+    filled = np.flatnonzero(counts)
+    if not len(filled):
+        raise BadValueError(f"{what} has no value between its bins' edges")
+    if len(data) < len(everything):
+        warn(f"{what} has NaN or infinite values; only the finite ones are logged")
+    if counts.sum() < len(data):
+        warn(f"{what} has values outside its bins; they are in no bucket")
+    shown = slice(filled[0] - 1, filled[-1] + 1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals = (data[0], data[-1], len(data), data.sum(), np.einsum("i,i", data, data))
+    return raw_histogram(tag, totals, edges[shown], counts[shown])
+
+
+def raw_histogram(tag: str, totals: tuple[Any, ...], limits: Any, counts: Any) -> Summary.Value:
+    """`totals` are the minimum, maximum, count, sum and sum of squares."""
+    what = f"the histogram {tag!r}"
+    limits = as_real_array(limits, f"bucket_limits of {what}").astype(np.float64)
+    counts = as_real_array(counts, f"bucket_counts of {what}").astype(np.float64)
+    if limits.ndim != 1 or not len(limits):
+        raise wrong_shape(f"bucket_limits of {what}", limits, "(buckets,), with one or more")
+    if counts.shape != limits.shape:
+        raise wrong_shape(f"bucket_counts of {what}", counts, f"{limits.shape}, as bucket_limits")
+    value = Summary.Value(tag=tag)
+    for name, total in zip(("min", "max", "num", "sum", "sum_squares"), totals, strict=True):
+        setattr(value.histo, name, as_float(total, f"{name} of {what}"))
+    value.histo.bucket_limit.extend(limits.tolist())
+    value.histo.bucket.extend(counts.tolist())
+    return value
+
+
+def _edges(data: Array, bins: Any, what: str) -> Array:
+    if isinstance(bins, str) and bins == "tensorflow":
+        edges = _exponential_edges()
+        outer = [end for end in (data[0], data[-1]) if abs(end) > edges[-1]]
+        return np.union1d(edges, outer) if outer else edges
+    try:
+        return np.histogram_bin_edges(data, bins).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise BadValueError(f"the bins of {what} are unusable: {error}") from error
+
+
+@cache
+def _exponential_edges() -> Array:
+    """TensorFlow's buckets: from 1e-12 to 1e20 on either side of 0, each 10% wider."""
+    positive = np.cumprod([1e-12] + [1.1] * 800)
+    positive = positive[positive < 1e20]
+    return np.concatenate([-positive[::-1], [0.0], positive])

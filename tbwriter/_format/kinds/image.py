@@ -1,0 +1,128 @@
+"""Images, boxes, figures and video, in the `image` field. Pillow encodes PNG and GIF."""
+
+import io
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from tbwriter._errors import BadTypeError, BadValueError, require
+from tbwriter._format.arrays import Array
+from tbwriter._format.kinds.common import wrong_shape
+from tbwriter._format.kinds.pixels import as_pictures, grid
+from tbwriter._values import as_float, as_real_array
+
+_COLUMNS = 8
+_PNG_EFFORT = 3  # of 9; the default of 6 takes twice as long for files a tenth smaller
+
+
+def image(tag: str, tensor: Any, dataformats: str) -> Summary.Value:
+    return _png_value(tag, _sheet(as_pictures(tensor, dataformats, f"the image {tag!r}")))
+
+
+def image_with_boxes(
+    tag: str, tensor: Any, boxes: Any, rescale: float, dataformats: str, labels: Any
+) -> Summary.Value:
+    what = f"the image {tag!r}"
+    picture = _sheet(as_pictures(tensor, dataformats, what))
+    corners = as_real_array(boxes, f"the boxes of {what}")
+    if corners.size and (corners.ndim != 2 or corners.shape[1] < 4):
+        raise wrong_shape(f"box_tensor of {what}", corners, "(N, 4): left, top, right, bottom")
+    if not np.isfinite(corners).all():
+        raise BadValueError(f"the boxes of {what} must be finite")
+    names = (
+        [""] * len(corners) if labels is None else [labels] if isinstance(labels, str) else labels
+    )
+    if len(names) != len(corners):
+        raise BadValueError(f"{what} has {len(corners)} boxes and {len(names)} labels")
+    scale = as_float(rescale, f"rescale of {what}")
+    if not 1 <= min(picture.size) * scale < math.inf:
+        raise BadValueError(f"rescale={rescale} leaves no pixel of {what}")
+
+    picture = picture if picture.mode == "RGB" else picture.convert("RGBA")
+    pen = require("PIL.ImageDraw", "images").Draw(picture)
+    for box, name in zip(corners.tolist(), map(str, names), strict=True):
+        (left, right), (top, bottom) = sorted(box[0:4:2]), sorted(box[1:4:2])
+        pen.rectangle((left, top, right, bottom), outline="red", width=2)
+        if name:
+            place = left + 1, bottom - pen.textbbox((0, 0), name)[3]
+            pen.rectangle(pen.textbbox(place, name), fill="red")
+            pen.text(place, name, fill="white")
+    return _png_value(tag, picture.resize([int(side * scale) for side in picture.size]))
+
+
+def figure(tag: str, figures: Any, close: bool) -> Summary.Value:
+    figures = figures if isinstance(figures, Sequence) else [figures]
+    if not figures or not all(hasattr(each, "savefig") for each in figures):
+        raise BadTypeError(f"the figure {tag!r} must be a matplotlib figure or a list of them")
+    drawn = [_draw(each) for each in figures]
+    pictures = np.full((len(drawn), *np.max([d.shape for d in drawn], axis=0)), 255, np.uint8)
+    for picture, pixels in zip(pictures, drawn, strict=True):
+        picture[: pixels.shape[0], : pixels.shape[1]] = pixels
+    if close and (pyplot := sys.modules.get("matplotlib.pyplot")):
+        for each in figures:
+            pyplot.close(each)
+    return _png_value(tag, _sheet(pictures))
+
+
+def video(tag: str, tensor: Any, fps: float) -> Summary.Value:
+    what = f"the video {tag!r}"
+    array = as_real_array(tensor, what)
+    if array.ndim != 5 or not array.size or array.shape[2] not in (1, 3, 4):
+        raise wrong_shape(what, array, "(N, T, C, H, W), not empty and with 1, 3 or 4 channels")
+    rate = as_float(fps, f"fps of {what}")
+    if not 0.002 <= rate < math.inf:
+        raise BadValueError(f"fps of {what} must be finite and at least 0.002, not {fps}")
+    count, length = array.shape[:2]
+    frames = as_pictures(array.reshape(-1, *array.shape[2:]), "NCHW", what)
+    # The same grid as torch's: as many cells as the next power of two.
+    rows = 1 << (count.bit_length() - 1) // 2
+    columns = (1 << (count - 1).bit_length()) // rows
+    sheets = grid(frames.reshape(count, length, *frames.shape[1:]), columns, rows)
+    first, *rest = map(require("PIL.Image", "images").fromarray, sheets)
+    # GIF counts hundredths of a second, and browsers play fewer than two of them slowly.
+    milliseconds = 10 * max(round(100 / rate), 2)
+    data = _encode(first, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
+    return _value(tag, first, data)
+
+
+def png(pixels: Array) -> bytes:
+    return _encode(require("PIL.Image", "images").fromarray(pixels), "PNG")
+
+
+def _draw(figure: Any) -> Array:
+    canvas = figure.canvas
+    try:
+        agg = require("matplotlib.backends.backend_agg", "plot").FigureCanvasAgg(figure)
+        agg.draw()
+        return np.array(agg.buffer_rgba())[..., :3]
+    finally:
+        figure.set_canvas(canvas)  # making a canvas takes the figure over
+
+
+def _sheet(pictures: Array) -> Any:
+    pixels = pictures[0] if len(pictures) == 1 else grid(pictures, min(len(pictures), _COLUMNS))
+    return require("PIL.Image", "images").fromarray(pixels)
+
+
+def _encode(picture: Any, kind: str, **options: Any) -> bytes:
+    out = io.BytesIO()
+    picture.save(out, kind, **options)
+    return out.getvalue()
+
+
+def _png_value(tag: str, picture: Any) -> Summary.Value:
+    return _value(tag, picture, _encode(picture, "PNG", compress_level=_PNG_EFFORT))
+
+
+def _value(tag: str, picture: Any, data: bytes) -> Summary.Value:
+    content = Summary.Image(
+        width=picture.width,
+        height=picture.height,
+        colorspace=len(picture.getbands()),
+        encoded_image_string=data,
+    )
+    return Summary.Value(tag=tag, image=content)

@@ -1,0 +1,50 @@
+"""Meshes and point clouds."""
+
+import json
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.mesh.plugin_data_pb2 import MeshPluginData
+
+from tbwriter._errors import BadValueError
+from tbwriter._format.kinds.common import tensor_value, wrong_shape
+from tbwriter._values import as_real_array
+
+
+def mesh(tag: str, vertices: Any, colors: Any, faces: Any, config: Any) -> list[Summary.Value]:
+    what = f"the mesh {tag!r}"
+    points = as_real_array(vertices, f"vertices of {what}")
+    if points.ndim != 3 or points.shape[2] != 3 or not points.size:
+        raise wrong_shape(f"vertices of {what}", points, "(B, N, 3), not empty")
+    parts = {"VERTEX": points.astype(np.float32)}
+    if faces is not None:
+        corners = as_real_array(faces, f"faces of {what}")
+        if corners.ndim != 3 or corners.shape[::2] != points.shape[::2]:
+            raise wrong_shape(f"faces of {what}", corners, f"({len(points)}, F, 3)")
+        if not ((corners >= 0) & (corners < points.shape[1])).all():
+            raise BadValueError(f"faces of {what} must be vertex numbers below {points.shape[1]}")
+        parts["FACE"] = corners.astype(np.int32)
+    if colors is not None:
+        shades = as_real_array(colors, f"colors of {what}")
+        if shades.shape != points.shape:
+            raise wrong_shape(f"colors of {what}", shades, f"{points.shape}, as vertices")
+        if not (shades.min() >= 0 and shades.max() <= 255):
+            raise BadValueError(f"colors of {what} must lie between 0 and 255")
+        parts["COLOR"] = shades.astype(np.uint8)
+    try:
+        json_config = json.dumps(config or {}, sort_keys=True, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise BadValueError(f"config_dict of {what} is not JSON: {error}") from error
+
+    components = sum(1 << MeshPluginData.ContentType.Value(part) for part in parts)
+    shared = {"name": tag, "components": components, "json_config": json_config}
+    return [
+        tensor_value(
+            f"{tag}_{part}",
+            array,
+            "mesh",
+            MeshPluginData(content_type=part, shape=array.shape, **shared),
+        )
+        for part, array in parts.items()
+    ]

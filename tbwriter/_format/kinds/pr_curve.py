@@ -1,0 +1,57 @@
+"""Precision-recall curves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.pr_curve.plugin_data_pb2 import PrCurvePluginData
+
+from tbwriter._errors import BadValueError
+from tbwriter._format.kinds.common import tensor_value, wrong_shape
+from tbwriter._values import as_count, as_real_array
+
+
+def pr_curve(
+    tag: str, labels: Any, predictions: Any, thresholds: int, weights: Any
+) -> Summary.Value:
+    what = f"the PR curve {tag!r}"
+    thresholds = as_count(thresholds, f"num_thresholds of {what}")
+    truth = as_real_array(labels, f"labels of {what}").astype(np.float64)
+    scores = as_real_array(predictions, f"predictions of {what}")
+    if scores.shape != truth.shape or not scores.size:
+        raise wrong_shape(f"predictions of {what}", scores, f"{truth.shape}, as labels; not empty")
+    for name, array in (("labels", truth), ("predictions", scores)):
+        if not (array.min() >= 0 and array.max() <= 1):
+            raise BadValueError(f"{name} of {what} must lie between 0 and 1")
+    weight = as_real_array(1.0 if weights is None else weights, f"weights of {what}")
+    try:
+        weight = np.broadcast_to(weight, truth.shape)
+    except ValueError:
+        raise wrong_shape(f"weights of {what}", weight, f"() or {truth.shape}") from None
+
+    scores = scores.astype(np.promote_types(scores.dtype, np.float32))
+    buckets = (scores * (thresholds - 1)).astype(np.intp).ravel()
+    true_positives, false_positives = (
+        np.bincount(buckets, (share * weight).ravel(), thresholds)[::-1].cumsum()[::-1]
+        for share in (truth, 1 - truth)
+    )
+    rows = [
+        true_positives,
+        false_positives,
+        false_positives[0] - false_positives,
+        true_positives[0] - true_positives,
+        true_positives / np.maximum(true_positives + false_positives, 1e-7),
+        true_positives / max(true_positives[0], 1e-7),
+    ]
+    return raw_pr_curve(tag, rows)
+
+
+def raw_pr_curve(tag: str, rows: Sequence[Any]) -> Summary.Value:
+    """`rows` are TP, FP, TN, FN, precision and recall, each with an item per threshold."""
+    arrays = [as_real_array(row, f"the PR curve {tag!r}") for row in rows]
+    for array in arrays:
+        if array.shape != (max(arrays[0].size, 1),):
+            raise wrong_shape(f"a row of the PR curve {tag!r}", array, "(thresholds,) for all six")
+    content = PrCurvePluginData(num_thresholds=len(arrays[0]))
+    return tensor_value(tag, np.array(arrays, np.float32), "pr_curves", content)

@@ -1,0 +1,159 @@
+"""Record framing: `u64 length | checksum of the length | payload | checksum of the payload`.
+
+This module frames payloads, and finds the intact records at the start of a buffer. What to do
+about anything else is the business of `scanner`.
+"""
+
+import struct
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from crc32c import crc32c
+
+from tbwriter._errors import BadValueError
+from tbwriter._format.arrays import Array, at_every_byte
+from tbwriter._format.checksum import contributions, mask, masked_crc, rewind, unmask
+
+HEADER = struct.Struct("<QI")
+FOOTER = struct.Struct("<I")
+HEADER_SIZE = HEADER.size
+OVERHEAD = HEADER.size + FOOTER.size
+MAX_PAYLOAD = 1 << 30
+
+_VECTOR_BYTES = 1 << 12  # below this, a plain loop beats NumPy's fixed costs
+_WALL_TIME_KEY = 0x09  # the first byte of nearly every event
+_CRC_OF_ZERO_LENGTH = crc32c(bytes(8))
+# Data followed by (its CRC ^ _RESET) has the CRC of no data at all.
+_RESET = np.uint32(rewind(0xFFFFFFFF, 0) ^ 0xFFFFFFFF)
+
+
+class Records(NamedTuple):
+    """Consecutive intact records. Payload `i` is `data[starts[i]:ends[i]]`."""
+
+    data: bytes
+    starts: Array
+    ends: Array
+
+    @property
+    def size(self) -> int:
+        """How many bytes of `data` the records cover."""
+        return int(self.ends[-1]) + FOOTER.size if len(self.ends) else 0
+
+    def payloads(self) -> Iterator[bytes]:
+        for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True):
+            yield self.data[start:end]
+
+
+@lru_cache(maxsize=4096)
+def header(length: int) -> bytes:
+    if length > MAX_PAYLOAD:
+        raise BadValueError(f"the record has {length} bytes; the limit is {MAX_PAYLOAD} (1 GiB)")
+    return HEADER.pack(length, masked_crc(length.to_bytes(8, "little")))
+
+
+def frame(payload: bytes) -> bytes:
+    return header(len(payload)) + payload + FOOTER.pack(masked_crc(payload))
+
+
+def declared_length(data: bytes, offset: int = 0) -> int | None:
+    """The length in the header at `offset`, or None if its checksum is wrong."""
+    length, stored = HEADER.unpack_from(data, offset)
+    return length if stored == masked_crc(data[offset : offset + 8]) else None
+
+
+def length_from_checksum(stored: int) -> int:
+    """The one length below 2**32 whose header has this checksum."""
+    return rewind(unmask(stored) ^ _CRC_OF_ZERO_LENGTH, 4)
+
+
+def boundaries(data: bytes | bytearray) -> Iterator[int]:
+    """The offset at which each record ends, in data that is known to be whole records."""
+    offset = 0
+    while offset < len(data):
+        offset += HEADER.unpack_from(data, offset)[0] + OVERHEAD
+        yield offset
+
+
+def find_headers(data: bytes) -> Array:
+    """Every offset of a header with a right checksum and a length below 2**32."""
+    words = at_every_byte(data, np.uint32)
+    offsets = np.flatnonzero((words[4:-4] == 0) & (words[8:] != 0))
+    crcs = contributions(words[offsets], 4) ^ np.uint32(_CRC_OF_ZERO_LENGTH)
+    return offsets[mask(crcs) == words[offsets + 8]]
+
+
+def intact_prefix(data: bytes) -> Records:
+    """The records from the start of `data` up to the first that is cut short or corrupt."""
+    if len(data) >= _VECTOR_BYTES:
+        edges = _chain(data)
+        if _all_checksums_hold(data, edges):
+            return Records(data, edges[:-1] + HEADER_SIZE, edges[1:] - FOOTER.size)
+    edges = np.array(_walk(data))
+    return Records(data, edges[:-1] + HEADER_SIZE, edges[1:] - FOOTER.size)
+
+
+def _walk(data: bytes) -> list[int]:
+    """The edges of the intact records, checked one by one."""
+    view, edges = memoryview(data), [0]
+    while (start := edges[-1]) + OVERHEAD <= len(data):
+        length = declared_length(data, start)
+        if length is None or (end := start + HEADER_SIZE + length) + FOOTER.size > len(data):
+            break
+        if FOOTER.unpack_from(data, end)[0] != masked_crc(view[end - length : end]):
+            break
+        edges.append(end + FOOTER.size)
+    return edges
+
+
+def _chain(data: bytes) -> Array:
+    """The edges that follow from trusting each length in turn, starting at offset 0.
+
+    Array operations guess where small records start. A guess counts only if the chain arrives
+    at it, because a payload may hold bytes that look like a record. The loop runs once for each
+    break in the guesses: a false one, or a record that is large or unusual.
+    """
+    guesses, lengths = _guess_headers(data)
+    ends = guesses + lengths + OVERHEAD
+    breaks = np.append(np.flatnonzero(ends[:-1] != guesses[1:]), len(guesses) - 1)
+    pieces: list[Array | list[int]] = [[0]]
+    offset = 0
+    while offset + OVERHEAD <= len(data):
+        first = guesses.searchsorted(offset)
+        if first < len(guesses) and guesses[first] == offset:
+            pieces.append(ends[first : breaks[breaks.searchsorted(first)] + 1])
+        else:
+            length = declared_length(data, offset)
+            if length is None or length > len(data):
+                break
+            pieces.append([offset + length + OVERHEAD])
+        offset = int(pieces[-1][-1])
+    edges = np.concatenate(pieces)
+    return edges[:-1] if offset > len(data) else edges
+
+
+def _guess_headers(data: bytes) -> tuple[Array, Array]:
+    """The offsets and lengths of what look like headers of records below 64 KiB."""
+    octets = np.frombuffer(data, np.uint8)
+    zero = octets == 0
+    two_zeros = zero[:-1] & zero[1:]
+    likely = octets[HEADER_SIZE:] == _WALL_TIME_KEY
+    for offset in (2, 4, 6):
+        likely &= two_zeros[offset : offset + len(likely)]
+    offsets = np.flatnonzero(likely)
+    return offsets, at_every_byte(data, np.uint16)[offsets]
+
+
+def _all_checksums_hold(data: bytes, edges: Array) -> bool:
+    """Verify both checksums of every record in one pass of the processor's CRC instruction.
+
+    In a copy, each stored checksum is replaced by the four bytes that reset the running CRC if,
+    and only if, that checksum is right. The CRC of the whole copy is then that of no data. One
+    wrong checksum always shows; several hide each other with the odds of a CRC collision.
+    """
+    copy = np.frombuffer(data, np.uint8, edges[-1]).copy()
+    words = at_every_byte(copy, np.uint32)
+    for offsets in (edges[:-1] + 8, edges[1:] - FOOTER.size):
+        words[offsets] = unmask(words[offsets]) ^ _RESET
+    return crc32c(copy.data) == 0

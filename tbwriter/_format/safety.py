@@ -1,0 +1,103 @@
+"""Refuse the events that would break one of TensorBoard's loaders or dashboards.
+
+Every event that is not a plain scalar passes here, whether a builder made it or the user did.
+"""
+
+import math
+from collections.abc import Callable
+
+from google.protobuf.message import DecodeError
+from tensorboard.compat.proto import summary_pb2
+from tensorboard.compat.proto import types_pb2 as types
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.graph_pb2 import GraphDef
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from tbwriter._errors import BadValueError
+from tbwriter._format.events import kind_of, tag_of
+from tbwriter._format.hparams import read_hparams
+from tbwriter._format.tensors import read_tensor
+from tbwriter._values import as_tag
+
+_MAX_TEXT_BYTES = 255 << 20  # one reply of the default loader holds 256 MiB
+_DATA_CLASSES = {
+    "scalars": summary_pb2.DATA_CLASS_SCALAR,
+    "images": summary_pb2.DATA_CLASS_BLOB_SEQUENCE,
+    "audio": summary_pb2.DATA_CLASS_BLOB_SEQUENCE,
+} | dict.fromkeys(
+    ("histograms", "text", "pr_curves", "mesh", "hparams", "custom_scalars"),
+    summary_pb2.DATA_CLASS_TENSOR,
+)
+
+
+def check_event(event: Event, known_kind: Callable[[str], str | None]) -> list[tuple[str, str]]:
+    """Return the tag and kind of each value. `known_kind` serves values without metadata."""
+    if not math.isfinite(event.wall_time):
+        raise BadValueError(f"an event's wall time must be finite, not {event.wall_time}")
+    try:
+        GraphDef.FromString(event.graph_def)
+    except DecodeError as error:
+        raise BadValueError(f"the graph is not a serialised GraphDef: {error}") from error
+    claims = []
+    for value in event.summary.value:
+        tag = as_tag(tag_of(value))
+        kind = kind_of(value) or known_kind(tag) or "tensor"
+        try:
+            _check_value(value, kind)
+        except (ValueError, DecodeError) as error:
+            raise BadValueError(f"TensorBoard could not show {tag!r} as {kind}: {error}") from error
+        claims.append((tag, kind))
+    return claims
+
+
+def _check_value(value: Summary.Value, kind: str) -> None:
+    field, metadata = value.WhichOneof("value"), value.metadata
+    if metadata.plugin_data.plugin_name not in ("", kind):
+        raise ValueError(f"its metadata names the plugin {metadata.plugin_data.plugin_name!r}")
+    if metadata.data_class not in (0, _DATA_CLASSES.get(kind, metadata.data_class)):
+        raise ValueError("its data_class belongs to another kind")
+    if kind == "hparams":
+        read_hparams(value)
+        if field is None and not metadata.data_class:
+            return  # the form that torch writes
+    if field is None:
+        raise ValueError("it has no value")
+    if field == "histo":
+        histo = value.histo
+        if len(histo.bucket) != len(histo.bucket_limit):
+            raise ValueError("it needs as many bucket limits as buckets")
+        if not all(
+            map(math.isfinite, (histo.min, histo.max, *histo.bucket, *histo.bucket_limit[:-1]))
+        ):
+            raise ValueError("its min, max, counts and inner limits must be finite")
+    elif field == "tensor" and (expected := _expected_tensor(value, kind)):
+        shape = tuple(dim.size for dim in value.tensor.tensor_shape.dim)
+        dtype = types.DataType.Name(value.tensor.dtype)
+        raise ValueError(f"it is {dtype} of shape {shape}; expected {expected}")
+
+
+def _expected_tensor(value: Summary.Value, kind: str) -> str | None:
+    """What the tensor should be, if it is not."""
+    if kind not in _DATA_CLASSES or kind == "hparams":
+        return None
+    tensor = value.tensor
+    array = read_tensor(tensor)
+    shape, strings = array.shape, tensor.dtype == types.DT_STRING
+    if kind == "text" and strings:
+        if (size := sum(map(len, array.flat))) > _MAX_TEXT_BYTES:
+            raise ValueError(f"it has {size} bytes; the limit is {_MAX_TEXT_BYTES}")
+        for string in array.flat:
+            string.decode()
+    has_float = tensor.dtype == types.DT_FLOAT and (tensor.float_val or tensor.tensor_content)
+    labelled_clips = shape[1:] == (2,) and not value.metadata.data_class
+    fine, expected = {
+        "scalars": (has_float and not shape, "one DT_FLOAT of shape ()"),
+        "histograms": (not strings and shape[1:] == (3,), "numbers of shape (k, 3)"),
+        "images": (strings and len(shape) == 1 and shape[0] >= 2, "DT_STRING of shape (2 + n,)"),
+        "audio": (strings and (len(shape) == 1 or labelled_clips), "DT_STRING of shape (n,)"),
+        "text": (strings, "DT_STRING"),
+        "pr_curves": (not strings and len(shape) == 2 and shape[0] == 6, "numbers of shape (6, T)"),
+        "mesh": (not strings and shape[2:] == (3,), "numbers of shape (B, N, 3)"),
+        "custom_scalars": (strings and not shape, "DT_STRING of shape ()"),
+    }[kind]
+    return None if fine else expected

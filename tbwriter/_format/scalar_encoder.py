@@ -1,0 +1,262 @@
+"""Encode scalar points as records, many at a time.
+
+The records of one tag differ only in a few fields of fixed width:
+
+    header | 09 WALL_TIME | 10 STEP | the tag's body, ending in NUMBER | CHECKSUM
+
+So a batch is its tags' *templates* (records with zeros in those fields) laid end to end, with
+the fields filled in by NumPy. Every step of a batch is padded to the width of the widest, which
+protobuf allows. A checksum is the template's, xor the fields' contributions (see `checksum`).
+"""
+
+import enum
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from crc32c import crc32c
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.tensor_pb2 import TensorProto
+from tensorboard.compat.proto.types_pb2 import DT_FLOAT
+
+from tbwriter._format.arrays import Array, at_every_byte
+from tbwriter._format.checksum import contributions, mask, shift_tables
+from tbwriter._format.records import FOOTER, HEADER_SIZE, frame, header
+from tbwriter._format.tensors import FLOAT_VAL_KEY
+
+# A row is what one call captures: wall time, step, n tag ids, n float32 values.
+ROW = struct.Struct("<dqIf")
+_ROW_FIELDS = np.dtype([("time", "<f8"), ("step", "<i8"), ("id", "<u4"), ("value", "<f4")])
+_ROW_HEAD = 16  # bytes of wall time and step
+_POINT = 8  # bytes of one id and one value
+
+_TIME_AT = HEADER_SIZE + 1
+_STEP_AT = _TIME_AT + 9
+_DOUBLE_TO_END = len(FLOAT_VAL_KEY) + 4  # the float32 follows the double
+_VECTOR_POINTS = 64  # below this, a plain loop beats NumPy's fixed costs
+
+
+class Style(enum.Enum):
+    SIMPLE = enum.auto()  # simple_value
+    TENSOR = enum.auto()  # a float32 tensor
+    DOUBLE = enum.auto()  # the same with a float64 beside it, which TensorBoard ignores
+
+
+def row_format(count: int) -> struct.Struct:
+    """Packs a wall time, a step, the result of `pack_ids`, and `count` values."""
+    return struct.Struct(f"<dq{4 * count}s{count}f")
+
+
+def pack_ids(ids: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(ids)}I", *ids)
+
+
+def count_points(rows: Sequence[bytes]) -> int:
+    return (sum(map(len, rows)) - _ROW_HEAD * len(rows)) // _POINT
+
+
+class _Templates(NamedTuple):
+    """The templates for one step width, and facts about them, each indexed by tag id."""
+
+    records: Array
+    sizes: Array
+    crcs: Array
+    shift_at: Array  # where in `shifts` the tables for this tag's body length start
+    shifts: Array
+
+
+class RowEncoder:
+    """Gives tags their ids, and turns rows into records in the same order.
+
+    A signal handler may re-enter any method, so state only grows, by single assignments.
+    """
+
+    def __init__(self) -> None:
+        self._bodies: list[bytes] = []  # by tag id, without the number
+        self._templates: dict[int, _Templates] = {}
+
+    def add_tag(self, tag: str, style: Style) -> int:
+        """Return a new id for a tag in one of the float32 styles."""
+        body, earlier = _body(tag, style)[:-4], len(self._bodies)
+        self._bodies.append(body)
+        return self._bodies.index(body, earlier)
+
+    def encode(self, rows: Sequence[bytes]) -> bytes | bytearray:
+        data = b"".join(rows)
+        if len(data) - _ROW_HEAD * len(rows) < _POINT * _VECTOR_POINTS:
+            return self._encode_few(rows)
+        if len(data) > ROW.size * len(rows):
+            return self._encode_many(*_unpack_wide_rows(rows, data))
+        table = np.frombuffer(data, _ROW_FIELDS)
+        return self._encode_many(table["time"], table["step"], table["id"], table["value"])
+
+    def _encode_few(self, rows: Sequence[bytes]) -> bytes:
+        records, bodies = [], self._bodies
+        for row in rows:
+            _, step, tag_id, _ = ROW.unpack_from(row)
+            head = b"\x09" + row[:8] + b"\x10" + _varint(step)
+            if len(row) == ROW.size:
+                records.append(frame(head + bodies[tag_id] + row[-4:]))
+                continue
+            values_at = (len(row) + _ROW_HEAD) // 2
+            for index, tag_id in enumerate(memoryview(row)[_ROW_HEAD:values_at].cast("I")):
+                at = values_at + 4 * index
+                records.append(frame(head + bodies[tag_id] + row[at : at + 4]))
+        return b"".join(records)
+
+    def _encode_many(self, times: Array, steps: Array, ids: Array, values: Array) -> bytearray:
+        ids = ids.astype(np.intp)
+        width, varints = _varints(steps)
+        templates = self._templates_for(width)
+        out = bytearray().join(templates.records.take(ids).tolist())
+        sizes = templates.sizes.take(ids)
+        ends = sizes.cumsum()
+        starts = ends - sizes
+
+        # Time and step are at a different distance from the end for each length of tag. Take
+        # their contribution as if the record ended after the step, then shift it past the body.
+        head = contributions(times, 1 + width) ^ contributions(varints, 0)
+        crcs = templates.crcs.take(ids) ^ contributions(values, 0)
+        shift_at = templates.shift_at.take(ids)
+        for index, octets in enumerate(head[:, None].view(np.uint8).T):
+            crcs ^= templates.shifts[256 * index :].take(shift_at + octets)
+
+        _put_varints(out, _STEP_AT, starts, width, varints)
+        at_every_byte(out, "<f8")[_TIME_AT:][starts] = times
+        footers = np.empty((len(ids), 2), np.uint32)  # the number and the checksum
+        footers[:, 0], footers[:, 1] = values.view(np.uint32), mask(crcs)
+        at_every_byte(out, np.uint64)[ends - 8] = footers.view(np.uint64).ravel()
+        return out
+
+    def _templates_for(self, width: int) -> _Templates:
+        bodies = self._bodies[:]
+        known = self._templates.get(width)
+        if known is not None and len(known.records) == len(bodies):
+            return known
+        records, crcs = ([], []) if known is None else (known.records.tolist(), known.crcs.tolist())
+        for body in bodies[len(records) :]:
+            record, crc = _template(body + bytes(4), width)
+            records.append(record)
+            crcs.append(crc)
+        sizes = np.fromiter(map(len, records), np.intp, len(records))
+        distances, which = np.unique(sizes - _STEP_AT - width - FOOTER.size, return_inverse=True)
+        shifts = np.stack([shift_tables(distance) for distance in distances.tolist()])
+        self._templates[width] = templates = _Templates(
+            np.array(records, object),
+            sizes,
+            np.array(crcs, np.uint32),
+            which * shifts[0].size,
+            shifts.ravel(),
+        )
+        return templates
+
+
+def encode_series(
+    tag: str, times: Array | float, steps: Array, values: Array, doubles: Array | None = None
+) -> bytearray:
+    """Encode the points of one tag. `values` are float32; `doubles` selects `Style.DOUBLE`."""
+    body = _body(tag, Style.SIMPLE if doubles is None else Style.DOUBLE)
+    width, varints = _varints(steps)
+    record, crc = _template(body, width, times if isinstance(times, float) else 0.0)
+    out, every = bytearray(record) * len(steps), slice(None, None, len(record))
+    _put_varints(out, _STEP_AT, every, width, varints)
+    crcs = contributions(varints, len(body)) ^ np.uint32(crc)
+
+    end = len(record) - FOOTER.size
+    fields = [(values, end - 4)]
+    if not isinstance(times, float):
+        fields.append((times, _TIME_AT))
+    if doubles is not None:
+        fields.append((doubles, end - _DOUBLE_TO_END - 8))
+    for column, offset in fields:
+        at_every_byte(out, column.dtype)[offset:][every] = column
+        crcs ^= contributions(column, end - offset - column.itemsize)
+    at_every_byte(out, np.uint32)[end:][every] = mask(crcs)
+    return out
+
+
+def encode_double(tag: str, time: float, step: int, value: float, double: float) -> bytes:
+    """Encode one point in `Style.DOUBLE`. `value` is `double`, brought into float32's range."""
+    body = _body(tag, Style.DOUBLE)[: -_DOUBLE_TO_END - 8]
+    head = struct.pack("<BdB", 0x09, time, 0x10) + _varint(step)
+    return frame(head + body + struct.pack("<d2sf", double, FLOAT_VAL_KEY, value))
+
+
+@lru_cache(maxsize=256)
+def _body(tag: str, style: Style) -> bytes:
+    """An event's `summary` field for the number 0, with the float32 as its last four bytes."""
+    if style is Style.SIMPLE:
+        value = Summary.Value(tag=tag, simple_value=0.0).SerializeToString()
+    else:
+        # Serialised messages merge when joined, which lets us choose the order of the fields.
+        named = Summary.Value(tag=tag)
+        named.metadata.plugin_data.plugin_name = "scalars"
+        tensor = TensorProto(dtype=DT_FLOAT, double_val=[0.0] if style is Style.DOUBLE else [])
+        numbers = tensor.SerializeToString() + TensorProto(float_val=[0.0]).SerializeToString()
+        value = named.SerializeToString() + _field(8, numbers)
+    return _field(5, _field(1, value))
+
+
+def _field(number: int, content: bytes) -> bytes:
+    return bytes([number << 3 | 2]) + _varint(len(content)) + content
+
+
+def _template(body: bytes, width: int, time: float = 0.0) -> tuple[bytes, int]:
+    """A record with zeros for its step and checksum, and the CRC of its payload."""
+    payload = struct.pack("<BdB", 0x09, time, 0x10) + bytes(width) + body
+    return header(len(payload)) + payload + bytes(FOOTER.size), crc32c(payload)
+
+
+@lru_cache(maxsize=64)  # consecutive points tend to share their step
+def _varint(number: int) -> bytes:
+    number &= (1 << 64) - 1
+    octets = bytearray()
+    while number > 0x7F:
+        octets.append(number & 0x7F | 0x80)
+        number >>= 7
+    octets.append(number)
+    return bytes(octets)
+
+
+def _varints(steps: Array) -> tuple[int, Array]:
+    """The width of the widest step, and every step as a varint of that width.
+
+    An odd width gets a zero byte in front, which contributes nothing to a checksum.
+    """
+    unsigned = steps.view(np.uint64)
+    width = len(_varint(int(unsigned.max())))
+    rest: Array = unsigned.astype(np.uint32 if width < 5 else np.uint64)
+    octets = np.zeros((len(steps), width + width % 2), np.uint8)
+    for column in range(-width, -1):
+        octets[:, column] = rest.astype(np.uint8) | 0x80
+        rest >>= 7
+    octets[:, -1] = rest
+    return width, octets.view(f"V{octets.shape[1]}").ravel()
+
+
+def _put_varints(
+    out: bytearray, offset: int, starts: Array | slice, width: int, varints: Array
+) -> None:
+    """Write the result of `_varints`, keeping the step's key where a pad byte would land."""
+    words = varints[:, None].view(np.uint16)
+    field = at_every_byte(out, np.uint16)[offset - width % 2 :]
+    field[starts] = words[:, 0] | np.uint16(0x10 * (width % 2))
+    for index in range(1, words.shape[1]):
+        field[2 * index :][starts] = words[:, index]
+
+
+def _unpack_wide_rows(rows: Sequence[bytes], data: bytes) -> tuple[Array, Array, Array, Array]:
+    """The time, step, id and value of each point, from rows of any number of points."""
+    sizes = np.fromiter(map(len, rows), np.intp, len(rows))
+    starts = sizes.cumsum() - sizes
+    counts = (sizes - _ROW_HEAD) // _POINT
+    earlier = counts.cumsum() - counts
+    id_at = np.repeat((starts + _ROW_HEAD) // 4 - earlier, counts) + np.arange(counts.sum())
+    return (
+        np.frombuffer(data, "<f8").take(starts // 8).repeat(counts),
+        np.frombuffer(data, "<i8").take(starts // 8 + 1).repeat(counts),
+        np.frombuffer(data, "<u4").take(id_at),
+        np.frombuffer(data, "<f4").take(id_at + counts.repeat(counts)),
+    )

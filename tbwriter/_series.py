@@ -1,0 +1,130 @@
+"""What reading returns: `Series`, `Run` and `Damage`. Plain values that know no file format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tbwriter._errors import listing, missing_key, require
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Damage(NamedTuple):
+    """A stretch of a file that could not be read."""
+
+    file: str
+    offset: int
+    length: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.length} bytes at offset {self.offset}: {self.reason}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Series:
+    """The points of one tag, in the order written, as three arrays of equal length."""
+
+    step: NDArray[np.int64]
+    value: NDArray[np.floating[Any]]
+    wall_time: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return len(self.step)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Series):
+            return NotImplemented
+        return (
+            np.array_equal(self.step, other.step)
+            and np.array_equal(self.value, other.value, equal_nan=True)
+            and np.array_equal(self.wall_time, other.wall_time, equal_nan=True)
+        )
+
+    def __repr__(self) -> str:
+        if not len(self):
+            return "<Series: no points>"
+        steps = f"steps {self.step[0]} to {self.step[-1]}"
+        return f"<Series: {len(self):,} points, {steps}, last value {self.value[-1]!s}>"
+
+
+class Run(Mapping[str, Series]):
+    """The scalars of one run, by tag in sorted order.
+
+    Attributes:
+        path: the directory or file that was read.
+        hparams: the run's hyperparameters; empty if it has none.
+        damage: the stretches that could not be read.
+        restarts: the steps at which the run was marked as restarted, in the order met.
+    """
+
+    def __init__(
+        self,
+        series: Mapping[str, Series],
+        *,
+        path: str = "",
+        hparams: Mapping[str, Any] | None = None,
+        damage: Iterable[Damage] = (),
+        restarts: Iterable[int] = (),
+        _unread_tags: Iterable[str] = (),
+    ) -> None:
+        self._series = dict(sorted(series.items()))
+        self._unread_tags = sorted(_unread_tags)
+        self.path = path
+        self.hparams = dict(hparams or {})
+        self.damage = list(damage)
+        self.restarts = list(restarts)
+
+    def __getitem__(self, tag: str) -> Series:
+        if tag in self._series:
+            return self._series[tag]
+        where = repr(self.path) if self.path else "the run"
+        if tag in self._unread_tags:
+            raise missing_key("tag", tag, self, f"what tags= selected from {where}")
+        raise missing_key("tag", tag, [*self, *self._unread_tags], where)
+
+    def __contains__(self, tag: object) -> bool:
+        return tag in self._series
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._series)
+
+    def __len__(self) -> int:
+        return len(self._series)
+
+    def __repr__(self) -> str:
+        parts = [f"{sum(map(len, self.values())):,} points"]
+        if self:
+            parts.append(f"tags {listing(list(self), 6)}")
+        if self.hparams:
+            parts.append(f"hparams {listing(list(self.hparams), 6)}")
+        if self.damage:
+            parts.append(f"damage: {len(self.damage)}")
+        return f"<Run {self.path!r}: {'; '.join(parts)}>"
+
+    def to_numpy(self) -> tuple[NDArray[np.int64], list[str], NDArray[np.floating[Any]]]:
+        """Return `(steps, tags, table)`: a row per distinct step and a column per tag.
+
+        A cell is NaN where the tag has no point at that step, and the last value where it
+        has several.
+        """
+        columns = list(self.values())
+        steps = np.unique(np.concatenate([np.empty(0, np.int64), *(s.step for s in columns)]))
+        dtype = np.result_type(np.float32, *{s.value.dtype for s in columns})
+        table = np.full((len(steps), len(columns)), np.nan, dtype)
+        for index, series in enumerate(columns):
+            distinct, last = np.unique(series.step[::-1], return_index=True)
+            table[np.searchsorted(steps, distinct), index] = series.value[::-1][last]
+        return steps, list(self), table
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """The table of `to_numpy` as a DataFrame indexed by step."""
+        pd = require("pandas", "pandas")
+        steps, tags, table = self.to_numpy()
+        return pd.DataFrame(table, index=pd.Index(steps, name="step"), columns=tags)

@@ -1,0 +1,180 @@
+"""Turn what users pass into plain numbers, arrays and tags, or say why it cannot be done.
+
+Tensors are recognised by what they can do, so no framework is imported. `what` names the
+value in an error, as in "the value of 'loss'".
+"""
+
+import math
+import numbers
+import operator
+import reprlib
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tbwriter._errors import BadTypeError, BadValueError
+
+MAX_TAG_BYTES = 1 << 16
+MAX_NESTING = 64
+
+# Types whose `float()` is always right. That of others may drop an imaginary part or parse text.
+PLAIN_NUMBERS = frozenset(
+    {float, int, bool, np.bool_}
+    | {np.dtype(code).type for code in np.typecodes["AllInteger"] + "efd"}
+)
+
+
+def as_number(value: Any, what: str) -> int | float:
+    """The one real number that `value` holds. Integers stay exact."""
+    if type(value) in (float, int, bool):
+        number = value
+    else:
+        try:
+            number = value.item()  # NumPy, torch and JAX: any dtype and device, one element
+        except Exception:  # each framework has its own error for "not one element"
+            number = None
+        if type(number) not in (float, int, bool) or _is_not_numeric(value):
+            number = _unusual_number(value, what)
+    return number
+
+
+def _is_not_numeric(value: Any) -> bool:
+    """Whether `item()` gave a number that is not there: a date's ticks, or masked-out data."""
+    if not isinstance(value, np.ndarray | np.generic):
+        return False
+    return value.dtype.kind in "mM" or bool(getattr(value, "mask", False))
+
+
+def _unusual_number(value: Any, what: str) -> int | float:
+    if isinstance(value, numbers.Integral) and not isinstance(value, np.timedelta64):
+        return int(value)
+    if isinstance(value, numbers.Number) and not isinstance(value, complex | np.generic):
+        return float(value)  # type: ignore[arg-type]  # Decimal, Fraction, float subclasses
+    if not hasattr(value, "shape") or isinstance(value, str | bytes):
+        raise BadTypeError(f"{what} must be a real number, not {reprlib.repr(value)}")
+    array = as_real_array(value, what)
+    if array.size != 1:
+        raise BadValueError(f"{what} must be one number, not an array of shape {array.shape}")
+    return float(array.item()) if array.dtype.kind == "f" else int(array.item())
+
+
+def as_float(value: Any, what: str) -> float:
+    number = as_number(value, what)
+    try:
+        return float(number)
+    except OverflowError:
+        raise BadValueError(f"{what} is too large for a float") from None
+
+
+def as_array(value: Any, what: str) -> NDArray[Any]:
+    """A NumPy array of any dtype. It may share memory with `value`."""
+    if hasattr(value, "detach") and hasattr(value, "cpu"):  # torch
+        value = value.detach().cpu()
+        if value.is_floating_point() and value.element_size() < 4:
+            value = value.float()  # NumPy has neither bfloat16 nor float8
+    elif isinstance(value, list | tuple) and any(hasattr(item, "detach") for item in value):
+        value = [as_array(item, what) for item in value]
+    elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
+        value = value.get()
+    elif isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+        value = np.where(value.mask, math.nan, value)  # type: ignore[attr-defined]
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise BadValueError(f"{what} cannot be read as an array: {error}") from error
+    if array.dtype.type.__module__ != "numpy" and np.can_cast(array.dtype, np.float32):
+        return array.astype(np.float32)  # bfloat16 and its kin from JAX and TensorFlow
+    return array
+
+
+def as_real_array(value: Any, what: str) -> NDArray[Any]:
+    array = as_array(value, what)
+    if array.dtype.kind == "O" and array.ndim:
+        return np.array([as_float(item, what) for item in array.flat]).reshape(array.shape)
+    if array.dtype.kind not in "biuf":
+        raise BadTypeError(f"{what} must hold real numbers, not {reprlib.repr(value)}")
+    return array
+
+
+def as_step(step: Any, what: str) -> int:
+    """An int64. `None` is step 0, and a float is truncated."""
+    number = 0 if step is None else as_number(step, what)
+    if not -(1 << 63) <= number < 1 << 63:  # false for NaN too
+        raise BadValueError(f"{what} must be finite and fit int64, not {reprlib.repr(number)}")
+    return int(number)
+
+
+def as_steps(steps: Any, what: str) -> NDArray[np.int64]:
+    if isinstance(steps, range):
+        ends = [as_step(step, what) for step in (*steps[:1], *steps[-1:])]
+        if len(steps) > 1 and abs(ends[1] - ends[0]) < 1 << 63:
+            return np.arange(len(steps), dtype=np.int64) * steps.step + steps.start
+    if isinstance(steps, range | list | tuple) and not {int, list}.issuperset(map(type, steps)):
+        return np.array([as_step(step, what) for step in steps], np.int64)  # no detour via float
+    array = as_real_array(steps, what)
+    if array.size:
+        as_step(array.min(), what)
+        as_step(array.max(), what)
+    return array.astype(np.int64, copy=False)
+
+
+def as_wall_time(walltime: Any, what: str) -> float:
+    """Seconds since the epoch. `None` is now."""
+    seconds = time.time() if walltime is None else as_float(walltime, what)
+    if not math.isfinite(seconds):
+        raise BadValueError(f"{what} must be finite, not {seconds}")
+    return seconds
+
+
+def as_count(value: Any, what: str) -> int:
+    """An integer of 1 or more."""
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise BadTypeError(f"{what} must be an integer, not {reprlib.repr(value)}") from None
+    if count < 1:
+        raise BadValueError(f"{what} must be at least 1, not {count}")
+    return count
+
+
+def as_utf8(text: Any, what: str) -> bytes:
+    if not isinstance(text, str):
+        raise BadTypeError(f"{what} must be a str, not {reprlib.repr(text)}")
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise BadValueError(f"{what} is not valid UTF-8: {reprlib.repr(text)}") from error
+
+
+def as_tag(tag: Any) -> str:
+    encoded = as_utf8(tag, "a tag")
+    if not encoded:
+        raise BadValueError("a tag must not be empty")
+    if len(encoded) > MAX_TAG_BYTES:
+        raise BadValueError(
+            f"the tag {reprlib.repr(tag)} has {len(encoded)} bytes; the limit is {MAX_TAG_BYTES}"
+        )
+    return encoded.decode()  # a plain str, also for a str-valued enum
+
+
+def check_nesting(depth: int, what: str) -> None:
+    if depth > MAX_NESTING:
+        raise BadValueError(
+            f"{what} is nested {depth} or more levels deep; the limit is {MAX_NESTING}"
+        )
+
+
+def flatten(values: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> list[tuple[str, Any]]:
+    """The leaves of nested mappings, each under its keys joined with "/"."""
+    check_nesting(depth, f"the value of {prefix[:80]!r}")
+    leaves = []
+    for key, value in values.items():
+        tag = prefix + (key if type(key) is str and key else as_tag(key))
+        if type(value) not in PLAIN_NUMBERS and isinstance(value, Mapping):
+            leaves += flatten(value, tag + "/", depth + 1)
+        else:
+            leaves.append((tag, value))
+    return leaves

@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+RANK_VARIABLES = ("RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
+LOGGER_VARIABLES = ("OPENAI_LOGDIR", "OPENAI_LOG_FORMAT", "OPENAI_LOG_FORMAT_MPI")
+
+
+@pytest.fixture(autouse=True)
+def _plain_environment(monkeypatch):
+    for variable in RANK_VARIABLES + LOGGER_VARIABLES:
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+
+
+@pytest.fixture
+def shared():
+    if not (SHARED / "real-logs").is_dir():
+        pytest.skip("needs other people's logs in ../shared, which are not part of the project")
+    return SHARED
+
+
+@pytest.fixture(params=["rust", "python"])
+def loader(request):
+    return request.param
