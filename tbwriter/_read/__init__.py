@@ -1,0 +1,1 @@
+"""From files to arrays: bytes, batches of records, series, `Run`."""

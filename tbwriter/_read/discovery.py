@@ -1,0 +1,63 @@
+"""Find the runs at or below a location."""
+
+import os
+
+from tbwriter._errors import BadValueError, NotFoundError, StorageError, listing
+from tbwriter._storage import (
+    event_files,
+    is_directory,
+    is_event_file,
+    is_url,
+    join,
+    list_directory,
+    natural_key,
+)
+
+
+def find_runs(root: str) -> dict[str, str]:
+    """The location of each run at or below `root`, by its path from there, in natural order.
+
+    The root itself is ".". A directory that cannot be listed counts as a run, so that reading
+    it reports the fault. Links are followed, but no directory is visited twice.
+    """
+    if not is_directory(root):
+        return {".": root}
+    runs, seen = {}, set()
+    folders = [(".", root)]
+    links: list[tuple[str, str]] = []
+    while folders or links:  # links last, so that a run is known by its real name
+        name, location = folders.pop() if folders else links.pop()
+        if not is_url(location):
+            if (real := os.path.realpath(location)) in seen:
+                continue
+            seen.add(real)
+        try:
+            children, files = list_directory(location)
+        except StorageError:
+            if name == ".":
+                raise
+            runs[name] = location
+            continue
+        if any(map(is_event_file, files)):
+            runs[name] = location
+        for child in sorted(children, key=natural_key, reverse=True):
+            path = join(location, child)
+            entry = child if name == "." else f"{name}/{child}", path
+            (links if os.path.islink(path) else folders).append(entry)
+    return {name: runs[name] for name in sorted(runs, key=natural_key)}
+
+
+def find_one_run(location: str) -> tuple[str, list[str]]:
+    """The run at `location`, or else the only one below it, with its event files."""
+    if files := event_files(location):
+        return location, files
+    runs = find_runs(location)
+    if not runs:
+        raise NotFoundError(f"there are no event files (*tfevents*) in or below {location}")
+    if len(runs) > 1:
+        raise BadValueError(
+            f"{location} holds {len(runs)} runs: {listing(list(runs))}; "
+            "pass one of them, or read them all with read_runs"
+        )
+    (location,) = runs.values()
+    return location, event_files(location)
