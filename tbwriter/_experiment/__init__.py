@@ -1,0 +1,1 @@
+"""Conveniences for one experiment: its directory and its episode scores."""

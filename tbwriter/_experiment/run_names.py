@@ -1,0 +1,42 @@
+"""The name of a run's directory: readable, and legal wherever it may be copied."""
+
+import re
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tbwriter._errors import missing_key
+
+# Windows forbids most of these. `--logdir_spec` splits at a comma.
+_UNSAFE = re.compile(r'[<>:"/\\|?*,\x00-\x1f\x7f\ud800-\udfff]')
+_MAX_BYTES = 255 - len(" (99999)")  # room for telling equal names apart
+
+
+def run_name(
+    clock: str, name: str, hparams: Mapping[str, Any], tag: str, name_keys: Iterable[str] | None
+) -> str:
+    """`14.05 CartPole-v1 lr=0.0007 hs=200+100 -- baseline`"""
+    if name_keys is not None:
+        chosen = [name_keys] if isinstance(name_keys, str) else list(name_keys)
+        for key in chosen:
+            if key not in hparams:
+                raise missing_key("hyperparameter", key, hparams, "hparams (see name_keys)")
+        hparams = {key: hparams[key] for key in chosen}
+    words = [clock, name, *(f"{key}={_text(value)}" for key, value in hparams.items())]
+    if tag:
+        words += ["--", tag]
+    whole = " ".join(filter(None, words))
+    # The Python loader takes a directory with "tfevents" in its name for a file.
+    safe = _UNSAFE.sub("_", whole).replace("tfevents", "tf_events").rstrip(". ")
+    if len(safe.encode()) <= _MAX_BYTES:
+        return safe
+    digest = f"~{zlib.crc32(whole.encode(errors='backslashreplace')):08x}"
+    return safe.encode()[: _MAX_BYTES - len(digest)].decode(errors="ignore") + digest
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return "+".join(f"({_text(v)})" if isinstance(v, list) else _text(v) for v in value)
+    if isinstance(value, dict):
+        return "(" + " ".join(f"{key}={_text(item)}" for key, item in value.items()) + ")"
+    return str(value)  # for a float, the shortest text that reads back as the same number

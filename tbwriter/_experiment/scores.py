@@ -1,0 +1,107 @@
+"""Episode scores, with a windowed and an exponential average."""
+
+import math
+import os
+import threading
+from collections import deque
+from typing import Any, NamedTuple
+
+from tbwriter._errors import BadValueError, NotFoundError, warn
+from tbwriter._read.scalars import read_tb
+from tbwriter._storage import event_files
+from tbwriter._values import as_count, as_float, as_step, as_tag, as_utf8
+from tbwriter._write.writer import SummaryWriter
+
+
+class Scores(NamedTuple):
+    """What was logged for one episode. The averages are NaN until there is a finite score."""
+
+    score: float
+    score_avg: float
+    score_smooth: float
+
+
+class ScoreStatistics:
+    """The two averages, without a writer or a lock."""
+
+    def __init__(self, window: int = 100, smoothing: float = 0.99, debias: bool = False) -> None:
+        self._recent: deque[float] = deque(maxlen=as_count(window, "window"))
+        self._smoothing = as_float(smoothing, "smoothing")
+        if not 0 <= self._smoothing < 1:
+            raise BadValueError(f"smoothing must be at least 0 and below 1, not {smoothing}")
+        # Debiasing is the same average, begun with no weight on its initial 0.
+        self._weight = 0.0 if debias else 1.0
+        self._smooth = 0.0
+
+    def add(self, score: float) -> Scores:
+        """Take in a score if it is finite, and return it with the averages."""
+        recent = self._recent
+        if math.isfinite(score):
+            recent.append(score)
+            rate = 1 - self._smoothing
+            self._weight += rate * (1 - self._weight)
+            self._smooth += rate / self._weight * (score - self._smooth)
+        if not recent:
+            return Scores(score, math.nan, math.nan)
+        return Scores(score, sum(recent) / len(recent), self._smooth)
+
+
+class ScoreTracker:
+    """Logs `score`, `score_avg` and `score_smooth` for each episode. Threads may share it.
+
+    Args:
+        writer: where the three tags go.
+        window: `score_avg` is the mean of this many latest episodes.
+        smoothing: `score_smooth` is `(1 - smoothing) * score + smoothing * previous`, from 0.
+        debias: removes the pull of that initial 0.
+        prefix: goes in front of each tag as it is, as in `"eval/"`.
+    """
+
+    def __init__(
+        self,
+        writer: SummaryWriter,
+        *,
+        window: int = 100,
+        smoothing: float = 0.99,
+        debias: bool = False,
+        prefix: str = "",
+    ) -> None:
+        as_utf8(prefix, "prefix")
+        self._writer = writer
+        self._tags = tuple(as_tag(prefix + name) for name in Scores._fields)
+        self._statistics = ScoreStatistics(window, smoothing, debias)
+        self._locks: dict[int, threading.RLock] = {}  # by process: a fork may copy one held
+
+    @classmethod
+    def from_log(cls, writer: SummaryWriter, **tracker_options: Any) -> "ScoreTracker":
+        """A tracker that continues from the scores already in the writer's run.
+
+        Scores that the writer's `purge_step` abandoned are left out.
+        """
+        tracker = cls(writer, **tracker_options)
+        writer.flush()
+        directory, tag = writer._options.directory, tracker._tags[0]
+        try:
+            logged = read_tb(directory, tag).get(tag) if event_files(directory) else None
+        except NotFoundError:  # a rank that does not write
+            logged = None
+        for score in [] if logged is None else logged.value.tolist():
+            tracker._statistics.add(score)
+        return tracker
+
+    def record(self, score: Any, step: Any) -> Scores:
+        """Log an episode that ended at `step`."""
+        tag = self._tags[0]
+        score = as_float(score, f"the value of {tag!r}")
+        step = as_step(step, f"the step of {tag!r}")
+        finite = math.isfinite(score)
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
+            scores = self._statistics.add(score)
+            count = len(scores) if finite else 1
+            self._writer._add_row(self._tags[:count], scores[:count], step)
+        if not finite:
+            warn(f"{tag!r} is {score} at step {step}; it is logged, and left out of the averages")
+        return scores
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_locks": {}}

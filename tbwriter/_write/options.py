@@ -1,0 +1,89 @@
+"""A writer's options, checked once, and the spool that they describe."""
+
+import math
+import os
+import time
+from dataclasses import dataclass
+
+from tbwriter._errors import BadValueError, check_choice
+from tbwriter._ranks import job_rank
+from tbwriter._storage import StrPath, as_location, is_url, join
+from tbwriter._values import as_float, as_utf8
+from tbwriter._write import process_hooks
+from tbwriter._write.destination import Destination
+from tbwriter._write.local_file import LocalFile
+from tbwriter._write.names import host_name
+from tbwriter._write.object_store import ObjectStore
+from tbwriter._write.spool import Spool
+from tbwriter._write.timer import Timer
+from tbwriter._write.trouble import Trouble
+
+
+class _Default(float):
+    """A number that shows in a signature as itself, and can be told from one that was passed."""
+
+
+DEFAULT_FLUSH_SECS = _Default(1.0)
+_REMOTE_FLUSH_SECS = 60.0
+
+
+@dataclass(frozen=True)
+class Options:
+    """All that a copy of a writer, in any process, needs to write to the same run."""
+
+    directory: str  # absolute, or a URL
+    flush_secs: float
+    suffix: str
+    raises: bool
+    discards: bool  # on the ranks that `ranks="zero"` silences
+
+    def make_spool(self, timer: Timer) -> Spool:
+        trouble = Trouble(self.directory, raises=self.raises)
+        destination: Destination
+        if self.discards:
+            destination = Destination(self.directory)
+        elif is_url(self.directory):
+            destination = ObjectStore(self.directory, self.suffix)
+            process_hooks.exit_before_thread_pools()
+        else:
+            destination = LocalFile(self.directory, self.suffix, trouble.notify)
+        return Spool(destination, trouble, timer, buffered=self.flush_secs > 0)
+
+
+def choose_log_dir(
+    log_dir: StrPath | None, logdir: StrPath | None, comment: str, ranks: str | None
+) -> str:
+    check_choice("ranks", ranks, (None, "zero", "each"))
+    if log_dir is not None and logdir is not None:
+        raise BadValueError("give log_dir or logdir, not both")
+    given = logdir if log_dir is None else log_dir
+    location = "" if given is None else as_location(given, "log_dir")
+    if ranks == "each":
+        if not location:
+            raise BadValueError('ranks="each" needs a log_dir that all ranks share')
+        return join(location, f"rank{job_rank()}")
+    as_utf8(comment, "comment")
+    return location or os.path.join(
+        "runs", f"{time.strftime('%b%d_%H-%M-%S')}_{host_name()}{comment}"
+    )
+
+
+def make_options(
+    log_dir: str, flush_secs: float, suffix: str, on_error: str, ranks: str | None
+) -> Options:
+    check_choice("on_error", on_error, ("raise", "warn"))
+    if {*b"/\\\0"} & {*as_utf8(suffix, "filename_suffix")}:
+        raise BadValueError(f"filename_suffix must not hold a slash or NUL: {suffix!r}")
+    remote = is_url(log_dir)
+    if remote and flush_secs is DEFAULT_FLUSH_SECS:
+        flush_secs = _REMOTE_FLUSH_SECS
+    seconds = as_float(flush_secs, "flush_secs")
+    if math.isnan(seconds) or seconds < 0:
+        raise BadValueError(f"flush_secs must be 0 or more, not {seconds}")
+    return Options(
+        directory=log_dir if remote else os.path.abspath(log_dir),
+        flush_secs=seconds,
+        suffix=suffix,
+        raises=on_error == "raise",
+        discards=ranks == "zero" and job_rank() != 0,
+    )

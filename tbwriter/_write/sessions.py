@@ -1,0 +1,95 @@
+"""`add_hparams`: find the run that can take a set of hyperparameters, and put it there.
+
+TensorBoard shows only a run's first set, and an earlier process may have written one. So this
+is the one place where the writer looks at what a run already holds.
+"""
+
+import contextlib
+import json
+import time
+import zlib
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event
+
+from tbwriter._format.hparams import hparams_value
+from tbwriter._format.records import Records
+from tbwriter._format.scalar_decoder import ScalarDecoder
+from tbwriter._format.scanner import Scanner
+from tbwriter._storage import event_files, open_file
+from tbwriter._write.scalar_writer import ScalarWriter
+from tbwriter._write.tags import SCALARS
+
+
+def add_session(
+    writer: ScalarWriter,
+    hparams: dict[str, Any],
+    metrics: dict[str, float],
+    step: int | None,
+    run_name: str | None,
+) -> None:
+    if run_name is None:
+        last_steps: dict[str, int] = {}
+        if _fits(hparams, writer._hparams):
+            writer._spool.flush()
+            stored, last_steps = _survey(writer._options.directory, metrics)
+            writer._hparams = writer._hparams or stored
+        if _fits(hparams, writer._hparams):
+            _store(writer, hparams, metrics, step, last_steps)
+            return
+        run_name = f"hparams-{zlib.crc32(_canonical(hparams).encode()):08x}"
+    with writer._sub_run(run_name) as sub_run:  # closed again, or a sweep would run out of files
+        add_session(sub_run, hparams, metrics, step, None)
+
+
+def _store(
+    writer: ScalarWriter,
+    hparams: dict[str, Any],
+    metrics: dict[str, float],
+    step: int | None,
+    last_steps: dict[str, int],
+) -> None:
+    writer._tags.claim((tag, SCALARS) for tag in metrics)
+    if hparams and not writer._hparams:
+        event = Event(wall_time=time.time())
+        event.summary.value.append(hparams_value(hparams, event.wall_time))
+        writer._hparams = hparams
+        writer._add_event(event)
+    for tag, value in metrics.items():
+        # At step 0, a final metric would make the default loader erase the curve of its tag.
+        after_curve = last_steps.get(tag, -1) + 1
+        writer.add_scalar(tag, value, after_curve if step is None else step)
+
+
+def _fits(hparams: dict[str, Any], stored: dict[str, Any]) -> bool:
+    return not hparams or not stored or _canonical(hparams) == _canonical(stored)
+
+
+def _canonical(hparams: dict[str, Any]) -> str:
+    return json.dumps(hparams, sort_keys=True)  # unlike `==`, NaN equals NaN and 1 is not True
+
+
+def _survey(directory: str, tags: Collection[str]) -> tuple[dict[str, Any], dict[str, int]]:
+    """The run's hyperparameters, and the last step of each of `tags` that it has."""
+    decoder = ScalarDecoder()
+    hparams: dict[str, Any] = {}
+    last_steps = {}
+    for records in _batches(directory):
+        points, _, findings = decoder.decode(records)
+        hparams = hparams or findings.hparams
+        for tag_id, (tag, _wide) in enumerate(decoder.tags):
+            if tag in tags and len(steps := points.steps[points.tag_ids == tag_id]):
+                last_steps[tag] = int(steps[-1])
+    return hparams, last_steps
+
+
+def _batches(directory: str) -> Iterator[Records]:
+    files = []
+    with contextlib.suppress(OSError):  # what cannot be read is not in the dashboard either
+        files = event_files(directory)
+    for file in files:
+        with contextlib.suppress(OSError), open_file(file) as (read, size):
+            yield from (
+                piece for _, piece in Scanner().scan(read, size) if isinstance(piece, Records)
+            )
