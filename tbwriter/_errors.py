@@ -67,6 +67,12 @@ def missing_key(what: str, key: object, known: Iterable[str], where: str) -> Mis
     return MissingKeyError(f"no {what} {key!r} in {where}; {hint}")
 
 
+def storage_error(message: str, cause: OSError) -> StorageError:
+    error = StorageError(message)
+    error.errno = cause.errno
+    return error
+
+
 def listing(names: Sequence[object], most: int = 20) -> str:
     """Quote the first few names for a message."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""

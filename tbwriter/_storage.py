@@ -5,15 +5,17 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from tbwriter._errors import (
     BadTypeError,
     BadValueError,
     MissingExtraError,
+    NotAFolderError,
     NotFoundError,
     StorageError,
     require,
+    storage_error,
 )
 
 StrPath = str | os.PathLike[str]
@@ -71,7 +73,7 @@ def event_files(location: str) -> list[str]:
 @contextlib.contextmanager
 def open_file(location: str) -> Iterator[tuple[Callable[[int, int], bytes], int]]:
     """A function that reads any part of a file, and the file's present size."""
-    with _as_storage_error(location):
+    with _reading(location):
         if is_url(location):
             filesystem, path = open_url(location)
             file = filesystem.open(path, "rb")
@@ -85,7 +87,7 @@ def open_file(location: str) -> Iterator[tuple[Callable[[int, int], bytes], int]
             file.seek(offset)
             return file.read(size)
         except Exception as error:
-            raise _storage_error(location, error) from error
+            raise _read_error(location, error) from error
 
     with file:
         yield read, file.seek(0, os.SEEK_END)
@@ -103,7 +105,7 @@ def _writing_order(name: str) -> tuple[int, Any]:
 def is_directory(location: str) -> bool:
     if is_url(location):
         filesystem, path = open_url(location)
-        with _as_storage_error(location), contextlib.suppress(FileNotFoundError):
+        with _reading(location), contextlib.suppress(FileNotFoundError):
             filesystem.invalidate_cache()
             return bool(filesystem.info(path)["type"] == "directory")
     elif os.path.lexists(location):
@@ -115,14 +117,14 @@ def list_directory(location: str) -> tuple[list[str], list[str]]:
     """The names of the directories, and of everything else, in a directory."""
     if is_url(location):
         filesystem, path = open_url(location)
-        with _as_storage_error(location):
+        with _reading(location):
             kinds = [
                 (posixpath.basename(name), info["type"] == "directory")
                 for info in filesystem.ls(path, detail=True)
                 if (name := info["name"].rstrip("/")) != path.rstrip("/")
             ]
     else:
-        with _as_storage_error(location), os.scandir(location) as entries:
+        with _reading(location), os.scandir(location) as entries:
             kinds = [
                 (entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir())
                 for entry in entries
@@ -133,14 +135,37 @@ def list_directory(location: str) -> tuple[list[str], list[str]]:
 
 
 @contextlib.contextmanager
-def _as_storage_error(location: str) -> Iterator[None]:
+def _reading(location: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # each cloud client has errors of its own
-        raise _storage_error(location, error) from error
+        raise _read_error(location, error) from error
 
 
-def _storage_error(location: str, error: Exception) -> StorageError:
+def _read_error(location: str, error: Exception) -> StorageError:
     if os.path.islink(location) and not os.path.exists(location):
         return StorageError(f"{location} is a broken link to {os.readlink(location)}")
     return StorageError(f"cannot read {location}: {getattr(error, 'strerror', None) or error}")
+
+
+def make_directory(path: str) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except (FileExistsError, NotADirectoryError) as error:
+        raise NotAFolderError(f"cannot create {path}: it, or a parent of it, is a file") from error
+    except OSError as error:
+        raise storage_error(f"cannot create {path}: {error.strerror}", error) from error
+
+
+@contextlib.contextmanager
+def whole_file(path: StrPath) -> Iterator[BinaryIO]:
+    """Write a local file that appears whole or not at all."""
+    target = os.path.realpath(path)
+    draft = os.path.join(os.path.dirname(target), f".draft-{os.urandom(6).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            yield file
+        os.replace(draft, target)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)

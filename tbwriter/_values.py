@@ -75,6 +75,8 @@ def as_array(value: Any, what: str) -> NDArray[Any]:
         value = value.detach().cpu()
         if value.is_floating_point() and value.element_size() < 4:
             value = value.float()  # NumPy has neither bfloat16 nor float8
+    elif hasattr(value, "numpy") and hasattr(value, "dtype"):  # TensorFlow
+        value = value.numpy()
     elif isinstance(value, list | tuple) and any(hasattr(item, "detach") for item in value):
         value = [as_array(item, what) for item in value]
     elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
@@ -178,3 +180,13 @@ def flatten(values: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> list
         else:
             leaves.append((tag, value))
     return leaves
+
+
+def as_plain(value: Any) -> Any:
+    """An array, tensor or NumPy scalar as Python numbers and lists. Anything else is unchanged."""
+    if not hasattr(value, "__array__") or isinstance(value, type):
+        return value
+    array = as_array(value, "a value")
+    if array.dtype.kind == "f" and array.dtype != np.float64:
+        array = array.astype(str).astype(np.float64)  # 0.1, not 0.10000000149011612
+    return array.tolist() if array.dtype.kind in "biufUO" else value

@@ -1,7 +1,5 @@
 """Start a run in a dated directory of its own."""
 
-import contextlib
-import itertools
 import os
 import shlex
 import time
@@ -10,12 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tbwriter._errors import BadValueError, NotAFolderError, StorageError
+from tbwriter._errors import BadValueError, storage_error
 from tbwriter._experiment.run_names import run_name
 from tbwriter._experiment.scores import Scores, ScoreTracker
 from tbwriter._format.hparams import plain_hparams
 from tbwriter._ranks import job_rank
-from tbwriter._storage import StrPath, as_location, is_url, join
+from tbwriter._storage import StrPath, as_location, is_url, join, make_directory
 from tbwriter._write.writer import SummaryWriter
 
 _A3C_NAMES = {"initial_learning_rate": "lr", "hidden_sizes": "hs", "lstm_sizes": "lstms"}
@@ -37,7 +35,7 @@ def run_dir(
     location = as_location(root, "root")
     if is_url(location):
         raise BadValueError(f"run_dir makes local directories; use start_run for {location}")
-    return Path(_create(_wanted_path(location, name, plain_hparams(hparams), tag, name_keys)))
+    return Path(create_unique(_wanted_path(location, name, plain_hparams(hparams), tag, name_keys)))
 
 
 def start_run(
@@ -100,7 +98,7 @@ def _start(root: str, path: str, hparams: dict[str, Any], options: dict[str, Any
     if is_url(path):  # an object store cannot create a name exclusively
         writer = SummaryWriter(f"{path} {os.urandom(3).hex()}", **options)
     else:
-        path = _create(path)
+        path = create_unique(path)
         try:
             writer = SummaryWriter(path, **options)
         except (TypeError, ValueError):
@@ -113,17 +111,16 @@ def _start(root: str, path: str, hparams: dict[str, Any], options: dict[str, Any
     return writer
 
 
-def _create(path: str) -> str:
+def create_unique(path: str) -> str:
     """Create `path`, or the first free `path (n)`. `mkdir` settles races between processes."""
-    try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        for number in itertools.count(1):
-            candidate = path if number == 1 else f"{path} ({number})"
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(candidate)
-                break
-    except (FileExistsError, NotADirectoryError) as error:
-        raise NotAFolderError(f"cannot create {path}: a parent of it is a file") from error
-    except OSError as error:
-        raise StorageError(f"cannot create {path}: {error}") from error
-    return candidate
+    make_directory(os.path.dirname(path))
+    candidate, number = path, 1
+    while True:
+        try:
+            os.mkdir(candidate)
+            return candidate
+        except FileExistsError:
+            number += 1
+            candidate = f"{path} ({number})"
+        except OSError as error:
+            raise storage_error(f"cannot create {path}: {error.strerror}", error) from error

@@ -1,8 +1,6 @@
 """Episode scores, with a windowed and an exponential average."""
 
 import math
-import os
-import threading
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -70,7 +68,6 @@ class ScoreTracker:
         self._writer = writer
         self._tags = tuple(as_tag(prefix + name) for name in Scores._fields)
         self._statistics = ScoreStatistics(window, smoothing, debias)
-        self._locks: dict[int, threading.RLock] = {}  # by process: a fork may copy one held
 
     @classmethod
     def from_log(cls, writer: SummaryWriter, **tracker_options: Any) -> "ScoreTracker":
@@ -92,16 +89,15 @@ class ScoreTracker:
     def record(self, score: Any, step: Any) -> Scores:
         """Log an episode that ended at `step`."""
         tag = self._tags[0]
-        score = as_float(score, f"the value of {tag!r}")
-        step = as_step(step, f"the step of {tag!r}")
+        if type(score) is not float:
+            score = as_float(score, f"the value of {tag!r}")
+        if type(step) is not int or step.bit_length() > 63:
+            step = as_step(step, f"the step of {tag!r}")
         finite = math.isfinite(score)
-        with self._locks.setdefault(os.getpid(), threading.RLock()):
+        with self._writer._lock():
             scores = self._statistics.add(score)
             count = len(scores) if finite else 1
             self._writer._add_row(self._tags[:count], scores[:count], step)
         if not finite:
             warn(f"{tag!r} is {score} at step {step}; it is logged, and left out of the averages")
         return scores
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_locks": {}}

@@ -18,7 +18,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 
 from tbwriter._errors import BadTypeError, BadValueError
 from tbwriter._format.tensors import make_tensor
-from tbwriter._values import as_array, check_nesting
+from tbwriter._values import as_plain, check_nesting
 
 HPARAMS_TAG = "_hparams_/session_start_info"
 _TYPED_PREFIX = "tbwriter.hparams.v1 "
@@ -57,12 +57,8 @@ def _plain(value: Any, where: str, depth: int) -> Any:
     if isinstance(value, Sequence) and not isinstance(value, str | bytes | range):
         check_nesting(depth, where[:80])
         return [_plain(item, where, depth + 1) for item in value]
-    if hasattr(value, "__array__") and not isinstance(value, type):
-        array = as_array(value, where)
-        if array.dtype.kind == "f":  # float32's 0.1 was meant as 0.1, not 0.10000000149011612
-            array = array.astype(str).astype(np.float64)
-        if array.dtype.kind in "biufU":
-            return _plain(array.tolist(), where, depth)
+    if (plain := as_plain(value)) is not value:
+        return _plain(plain, where, depth)
     return _plain(str(value), where, depth)
 
 

@@ -1,6 +1,7 @@
 """Find the runs at or below a location."""
 
 import os
+from collections.abc import Callable
 
 from tbwriter._errors import BadValueError, NotFoundError, StorageError, listing
 from tbwriter._storage import (
@@ -15,13 +16,22 @@ from tbwriter._storage import (
 
 
 def find_runs(root: str) -> dict[str, str]:
-    """The location of each run at or below `root`, by its path from there, in natural order.
+    """The location of each run at or below `root`, by its path from there. A file is a run."""
+    return find_folders(root, is_event_file) if is_directory(root) else {".": root}
 
-    The root itself is ".". A directory that cannot be listed counts as a run, so that reading
-    it reports the fault. Links are followed, but no directory is visited twice.
+
+def find_some_runs(root: str) -> dict[str, str]:
+    if runs := find_runs(root):
+        return runs
+    raise NotFoundError(f"there are no event files (*tfevents*) in or below {root}")
+
+
+def find_folders(root: str, wanted: Callable[[str], bool]) -> dict[str, str]:
+    """The directories that hold a wanted file, by their path from `root`, in natural order.
+
+    The root itself is ".". A directory that cannot be listed is included, so that reading it
+    reports the fault. Links are followed, but no directory is visited twice.
     """
-    if not is_directory(root):
-        return {".": root}
     runs, seen = {}, set()
     folders = [(".", root)]
     links: list[tuple[str, str]] = []
@@ -38,7 +48,7 @@ def find_runs(root: str) -> dict[str, str]:
                 raise
             runs[name] = location
             continue
-        if any(map(is_event_file, files)):
+        if any(map(wanted, files)):
             runs[name] = location
         for child in sorted(children, key=natural_key, reverse=True):
             path = join(location, child)
@@ -51,9 +61,7 @@ def find_one_run(location: str) -> tuple[str, list[str]]:
     """The run at `location`, or else the only one below it, with its event files."""
     if files := event_files(location):
         return location, files
-    runs = find_runs(location)
-    if not runs:
-        raise NotFoundError(f"there are no event files (*tfevents*) in or below {location}")
+    runs = find_some_runs(location)
     if len(runs) > 1:
         raise BadValueError(
             f"{location} holds {len(runs)} runs: {listing(list(runs))}; "

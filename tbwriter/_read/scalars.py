@@ -1,6 +1,6 @@
 """`read_tb` and `Tail`: the scalars of one run's files, merged into a `Run`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,9 @@ from tbwriter._read.event_file import EventFile
 from tbwriter._read.tag_filter import TagFilter, Tags
 from tbwriter._series import Damage, Run
 from tbwriter._storage import StrPath, as_location, event_files
+
+_SHARED_TAGS = 10_000
+_UNSEEN, _UNWANTED = -2, -1
 
 
 def read_tb(
@@ -31,11 +34,25 @@ def read_tb(
     """
     check_purge(purge)
     check_on_damage(on_damage)
-    reader = _RunReader(tags)
+    reader = _RunReader(tags, ScalarDecoder())
     location, files = find_one_run(as_location(path, "path"))
     run = reader.read(location, map(EventFile, files), purge)
     report_damage(run.damage, on_damage)
     return run
+
+
+def read_each(locations: Iterable[str], tags: Tags, purge: Purge) -> Iterator[Run]:
+    """Read runs one after the other. A run that cannot be listed is nothing but damage."""
+    decoder = ScalarDecoder()  # shared, since the runs of a sweep have the same tags
+    for location in locations:
+        try:
+            files = event_files(location)
+        except OSError as error:
+            yield Run({}, path=location, damage=[Damage(location, 0, 0, str(error))])
+            continue
+        if len(decoder.tags) > _SHARED_TAGS:
+            decoder = ScalarDecoder()
+        yield _RunReader(tags, decoder).read(location, map(EventFile, files), purge)
 
 
 def check_purge(purge: str) -> None:
@@ -47,7 +64,7 @@ class Tail:
 
     def __init__(self, path: StrPath, tags: Tags = None) -> None:
         self._location = as_location(path, "path")
-        self._reader = _RunReader(tags)
+        self._reader = _RunReader(tags, ScalarDecoder())
         self._files: dict[str, EventFile] = {}
 
     def poll(self) -> Run:
@@ -74,13 +91,13 @@ class Tail:
 class _RunReader:
     """What lasts from one pass over a run to the next: its tags and its hyperparameters."""
 
-    def __init__(self, tags: Tags) -> None:
+    def __init__(self, tags: Tags, decoder: ScalarDecoder) -> None:
         self._filter = TagFilter(tags)
-        self._decoder = ScalarDecoder()
+        self._decoder = decoder
         self._hparams: dict[str, Any] = {}
         # The decoder has two ids for a tag that was stored both narrow and wide.
         self._numbers: dict[str, int] = {}
-        self._number_of_id = np.empty(0, np.int32)  # -1 for a tag that is not wanted
+        self._number_of_id = np.empty(0, np.int32)
         self._wide: set[int] = set()
 
     def read(self, location: str, files: Iterable[EventFile], purge: Purge) -> Run:
@@ -138,13 +155,16 @@ class _RunReader:
 
     def _wanted(self, points: Points) -> Points:
         """The selected points, with tag numbers in place of the decoder's ids."""
-        if new := self._decoder.tags[len(self._number_of_id) :]:
-            numbers = []
-            for tag, wide in new:
+        if new := len(self._decoder.tags) - len(self._number_of_id):
+            self._number_of_id = np.append(self._number_of_id, np.full(new, _UNSEEN, np.int32))
+        numbers = self._number_of_id.take(points.tag_ids)
+        if numbers.min(initial=0) == _UNSEEN:
+            for tag_id in np.flatnonzero(np.bincount(points.tag_ids[numbers == _UNSEEN])).tolist():
+                tag, wide = self._decoder.tags[tag_id]
                 number = self._numbers.setdefault(tag, len(self._numbers))
-                numbers.append(number if self._filter.selects(tag) else -1)
+                self._number_of_id[tag_id] = number if self._filter.selects(tag) else _UNWANTED
                 if wide:
                     self._wide.add(number)
-            self._number_of_id = np.append(self._number_of_id, np.array(numbers, np.int32))
-        points = points._replace(tag_ids=self._number_of_id.take(points.tag_ids))
-        return points if self._filter.patterns is None else points.select(points.tag_ids >= 0)
+            numbers = self._number_of_id.take(points.tag_ids)
+        points = points._replace(tag_ids=numbers)
+        return points if self._filter.patterns is None else points.select(numbers != _UNWANTED)

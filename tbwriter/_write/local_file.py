@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from tbwriter._format.events import version_record
 from tbwriter._format.records import boundaries
+from tbwriter._storage import make_directory, whole_file
 from tbwriter._write.atomic import write_and_drop
 from tbwriter._write.destination import Destination, Notify
 from tbwriter._write.names import next_file_name
@@ -98,13 +99,9 @@ class LocalFile(Destination):
 
     def put_file(self, name: str, content: bytes) -> None:
         path = Path(self.directory, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            draft.write_bytes(content)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        make_directory(str(path.parent))
+        with whole_file(path) as file:
+            file.write(content)
 
     def get_file(self, name: str) -> bytes:
         path = Path(self.directory, name)
@@ -116,7 +113,7 @@ class LocalFile(Destination):
         self._give_up_file()
 
     def _create(self) -> _OpenFile:
-        os.makedirs(self.directory, exist_ok=True)
+        make_directory(self.directory)
         while True:
             name = next_file_name(os.listdir(self.directory), self._suffix)
             path = os.path.join(self.directory, name)

@@ -9,6 +9,7 @@ import dataclasses
 import os
 import reprlib
 import struct
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from time import time
 from typing import Any, Literal, TypeVar
@@ -103,6 +104,7 @@ class ScalarWriter:
         self._options = options
         self._tags = TagBook()
         self._hparams: dict[str, Any] = {}
+        self._companions: dict[type, Any] = {}  # what all users of this writer must share
         self._next_step = purge_step or 0
         self._attach(timer)
         self._original_pid = os.getpid() if original else None
@@ -292,9 +294,18 @@ class ScalarWriter:
         """Flush, close the file and end the timer. Logging again opens a new file."""
         for_each([*self._sub_runs.values(), self], lambda run: run._spool.close())
 
+    def _flush_if_quick(self) -> None:
+        """For trainers that would flush all the time. Uploads are left to the timer."""
+        if not self._spool.destination.slow:
+            self.flush()
+
+    def _lock(self) -> "threading.RLock":
+        """Hold it to keep other threads' calls out of a series of calls. A fork renews it."""
+        return self._spool.destination.lock
+
     def _sub_run(self, name: str) -> "ScalarWriter":
         """The writer of a run below this one. It shares this writer's thread."""
-        with self._spool.destination.lock:
+        with self._lock():
             if name not in self._sub_runs:
                 writer = object.__new__(ScalarWriter)
                 options = dataclasses.replace(

@@ -50,10 +50,8 @@ class Spool:
         """Create the run now, and not with its first point."""
         try:
             self.destination.open()
-        except (FileExistsError, NotADirectoryError) as error:
-            raise NotAFolderError(
-                f"cannot log to {self.destination.directory}: it, or a parent of it, is a file"
-            ) from error
+        except NotAFolderError:
+            raise  # a mistake in the arguments, whatever `on_error` says
         except OSError as error:
             self._trouble.failed(error)
             self._trouble.tell()

@@ -4,7 +4,7 @@ Things go wrong on any thread, but are only ever told on the caller's: as an err
 `on_error="warn"` as a warning.
 """
 
-from tbwriter._errors import StorageError, warn
+from tbwriter._errors import storage_error, warn
 
 
 class Trouble:
@@ -64,7 +64,7 @@ class Trouble:
         """Tell at once that a file beside the events was not stored."""
         message = f"{self._cause(error)}; what this call logs was given up"
         if self._raises:
-            raise _storage_error(message, error) from error
+            raise storage_error(message, error) from error
         warn(message)
 
     def tell(self) -> None:
@@ -84,7 +84,7 @@ class Trouble:
             fate = "writing works again, and no point was lost"
         else:
             fate = "the unwritten points wait in memory for the next call or flush"
-        raise _storage_error(f"{self._cause(error)}; {fate}", error) from error
+        raise storage_error(f"{self._cause(error)}; {fate}", error) from error
 
     def _tell_given_up(self) -> None:
         if self._given_up > self._given_up_told and not self._raises:
@@ -96,9 +96,3 @@ class Trouble:
 
     def _cause(self, error: OSError) -> str:
         return f"cannot write to {self._directory}: {error}"
-
-
-def _storage_error(message: str, cause: OSError) -> StorageError:
-    error = StorageError(message)
-    error.errno = cause.errno
-    return error

@@ -1,0 +1,1 @@
+"""Many runs: find, group, aggregate, plot and export them."""

@@ -1,0 +1,163 @@
+"""Write runs as one table, holding one run in memory at a time.
+
+A table is a series of *chunks*. In a chunk each column is an array, or a string that stands
+for all of its rows.
+"""
+
+import itertools
+import json
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from tbwriter._errors import require
+from tbwriter._format import cells
+from tbwriter._format.arrays import Array
+from tbwriter._series import Run
+
+Chunk = list[str | Array]
+_CHUNK_CELLS = 1 << 17
+_NOT_FINITE = {"nan": '"NaN"', "inf": '"Infinity"', "-inf": '"-Infinity"'}  # JSON has no numbers
+
+
+class Table(NamedTuple):
+    columns: dict[str, type]  # str, or a NumPy type
+    chunks: Iterable[Chunk]
+    has_gaps: bool  # whether NaN means that there is no value
+
+
+def long_table(runs: Iterable[tuple[str, Run]]) -> Table:
+    def chunks(name: str, run: Run) -> Iterator[Chunk]:
+        for tag, series in run.items():
+            for rows in _slices(len(series), 5):
+                arrays = series.step, series.wall_time, series.value
+                yield [name, tag, *(array[rows].copy() for array in arrays)]
+
+    columns = {"run": str, "tag": str, "step": np.int64, "wall_time": np.float64}
+    return Table(columns | {"value": np.float64}, _chain(chunks, runs), has_gaps=False)
+
+
+def wide_table(runs: Iterable[tuple[str, Run]], tags: Sequence[str]) -> Table:
+    def chunks(name: str, run: Run) -> Iterator[Chunk]:
+        steps, present, table = run.to_numpy()
+        index = {tag: column for column, tag in enumerate(present)}
+        for rows in _slices(len(steps), len(tags) + 2):
+            gap = np.full(len(steps[rows]), np.nan)
+            columns = (
+                table[rows, index[tag]].astype(run[tag].value.dtype) if tag in index else gap
+                for tag in tags
+            )
+            yield [name, steps[rows].copy(), *columns]
+
+    columns: dict[str, type] = {"run": str, "step": np.int64}
+    for tag in tags:
+        while tag in columns:
+            tag = f"tag/{tag}"
+        columns[tag] = np.float64
+    return Table(columns, _chain(chunks, runs), has_gaps=True)
+
+
+def _chain(
+    chunks: Callable[[str, Run], Iterator[Chunk]], runs: Iterable[tuple[str, Run]]
+) -> Iterator[Chunk]:
+    # Unlike a loop, this has no variable that would keep a run while the next one is read.
+    return itertools.chain.from_iterable(itertools.starmap(chunks, runs))
+
+
+def _slices(rows: int, columns: int) -> Iterator[slice]:
+    stride = max(_CHUNK_CELLS // columns, 1)
+    return (slice(start, start + stride) for start in range(0, rows, stride))
+
+
+def _rows_in(chunk: Chunk) -> int:
+    return len(chunk[-1])
+
+
+def _texts(
+    chunk: Chunk, quote: Callable[[str], str], spelling: dict[str, str]
+) -> Iterator[tuple[str, ...]]:
+    """Each row's cells. NumPy prints a number as the shortest text that its dtype reads back."""
+    columns: list[Iterable[str]] = []
+    for column in chunk:
+        if isinstance(column, str):
+            columns.append(itertools.repeat(quote(column), _rows_in(chunk)))
+        else:
+            texts = list(map(str, column if column.dtype == np.float32 else column.tolist()))
+            columns.append(map(spelling.get, texts, texts))
+    return zip(*columns, strict=True)
+
+
+def write_csv(table: Table, out: BinaryIO) -> None:
+    out.write(_encode(cells.row(table.columns)))
+    for chunk in table.chunks:
+        rows = _texts(chunk, cells.cell, {"nan": ""} if table.has_gaps else {})
+        out.write(_encode("\n".join(map(",".join, rows)) + "\n"))
+
+
+def write_json_lines(table: Table, out: BinaryIO) -> None:
+    fields = (json.dumps(name).replace("%", "%%") + ": %s" for name in table.columns)
+    line = "{" + ", ".join(fields) + "}\n"
+    spelling = _NOT_FINITE | ({"nan": "null"} if table.has_gaps else {})
+    for chunk in table.chunks:
+        out.write(_encode("".join(map(line.__mod__, _texts(chunk, json.dumps, spelling)))))
+
+
+def write_parquet(table: Table, out: BinaryIO) -> None:
+    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
+    schema = arrow.schema(
+        (name, arrow.string() if kind is str else arrow.from_numpy_dtype(kind))
+        for name, kind in table.columns.items()
+    )
+    with parquet.ParquetWriter(out, schema) as writer:
+        for chunk in table.chunks:
+            arrays = [
+                arrow.repeat(_encode(column).decode(), _rows_in(chunk))
+                if isinstance(column, str)
+                else arrow.array(column.astype(kind), from_pandas=table.has_gaps)
+                for column, kind in zip(chunk, table.columns.values(), strict=True)
+            ]
+            writer.write_table(arrow.Table.from_arrays(arrays, schema=schema))
+
+
+def write_npz(table: Table, out: BinaryIO) -> None:
+    """An array per column. Each must be whole before the next, so they wait in a scratch file."""
+    with (
+        tempfile.TemporaryFile() as scratch,
+        zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        counts = []
+        places: list[list[str | int]] = [[] for _ in table.columns]  # a text, or an offset
+        for chunk in table.chunks:
+            counts.append(_rows_in(chunk))
+            for column, kind, place in zip(chunk, table.columns.values(), places, strict=True):
+                place.append(column if isinstance(column, str) else scratch.tell())
+                if not isinstance(column, str):
+                    scratch.write(column.astype(kind).tobytes())
+        for (name, kind), place in zip(table.columns.items(), places, strict=True):
+            dtype = np.array(place, str).dtype if kind is str else np.dtype(kind)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                header = {"descr": dtype.str, "fortran_order": False, "shape": (sum(counts),)}
+                np.lib.format.write_array_header_1_0(member, header)
+                for source, count in zip(place, counts, strict=True):
+                    if isinstance(source, str):
+                        member.write(np.full(count, source, dtype).tobytes())
+                    else:
+                        scratch.seek(source)
+                        member.write(scratch.read(count * dtype.itemsize))
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")  # a directory's name may not be valid UTF-8
+
+
+WRITERS = {
+    ".csv": write_csv,
+    ".jsonl": write_json_lines,
+    ".ndjson": write_json_lines,
+    ".json": write_json_lines,
+    ".parquet": write_parquet,
+    ".npz": write_npz,
+}

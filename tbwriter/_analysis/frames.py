@@ -1,0 +1,61 @@
+"""Many runs as DataFrames."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tbwriter._analysis.groups import differing, frozen
+from tbwriter._errors import require
+from tbwriter._read.text.table import as_column
+from tbwriter._series import Run
+
+_STATISTICS: dict[str, Any] = {
+    "last": lambda values: values[-1],
+    "min": np.fmin.reduce,
+    "max": np.fmax.reduce,
+}
+
+
+def summary(runs: Mapping[str, Run]) -> Any:
+    pd = require("pandas", "pandas")
+    columns = {
+        f"{tag}/{name}": np.array(
+            [
+                statistic(run[tag].value) if tag in run else np.float32("nan")
+                for run in runs.values()
+            ]
+        )
+        for tag in sorted({tag for run in runs.values() for tag in run})
+        for name, statistic in _STATISTICS.items()
+    }
+    hparams = _hparam_columns(runs, differing(run.hparams for run in runs.values()), columns)
+    return pd.DataFrame(hparams | columns, index=pd.Index(list(runs), name="run"))
+
+
+def long_form(runs: Mapping[str, Run]) -> Any:
+    pd = require("pandas", "pandas")
+    keys = [(index, tag) for index, run in enumerate(runs.values()) for tag in run]
+    series = [each for run in runs.values() for each in run.values()]
+    lengths = np.array([len(each) for each in series], np.intp)
+    run_of_row = np.array([index for index, _ in keys], np.intp).repeat(lengths)
+    columns = {
+        "run": np.array(list(runs), object)[run_of_row],
+        "tag": np.array([tag for _, tag in keys], object).repeat(lengths),
+    }
+    for name, dtype in (("step", np.int64), ("wall_time", np.float64), ("value", np.float32)):
+        columns[name] = np.concatenate([np.empty(0, dtype), *(getattr(s, name) for s in series)])
+    names = dict.fromkeys(name for run in runs.values() for name in run.hparams)
+    hparams = _hparam_columns(runs, names, columns)
+    return pd.DataFrame(columns | {name: column[run_of_row] for name, column in hparams.items()})
+
+
+def _hparam_columns(
+    runs: Mapping[str, Run], names: Iterable[str], taken: Mapping[str, Any]
+) -> dict[str, Any]:
+    return {
+        f"hparams/{name}" if name in taken or name == "run" else name: as_column(
+            [frozen(run.hparams.get(name)) for run in runs.values()]
+        )
+        for name in names
+    }

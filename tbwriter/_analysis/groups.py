@@ -1,0 +1,71 @@
+"""Tell runs apart, and put them together, by their hyperparameters."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
+
+from tbwriter._errors import BadTypeError, missing_key, warn
+from tbwriter._series import Run
+
+By = str | Iterable[str] | Callable[[Run], Any] | None
+
+
+def frozen(value: Any) -> Hashable:
+    """A value as a dict key: lists become tuples, and dicts tuples of pairs."""
+    if isinstance(value, Mapping):
+        return tuple((key, frozen(value[key])) for key in sorted(value, key=str))
+    if isinstance(value, list | tuple):
+        return tuple(map(frozen, value))
+    return math.nan if value != value else value  # one NaN object, which a dict takes as equal
+
+
+def hparam(hparams: Mapping[str, Any], name: str) -> Any:
+    """The value of `name`, which may be a path such as "optimizer/lr"; None if there is none."""
+    if name in hparams:
+        return hparams[name]
+    outer, _, inner = name.partition("/")
+    return hparam(hparams[outer], inner) if isinstance(hparams.get(outer), Mapping) else None
+
+
+def differing(sets: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The names whose value is not the same in all sets. Runs without any set do not count."""
+    sets = [hparams for hparams in sets if hparams]
+    names = dict.fromkeys(name for hparams in sets for name in hparams)
+    return [name for name in names if len({frozen(hparams.get(name)) for hparams in sets}) > 1]
+
+
+def names_in(by: By) -> list[str]:
+    """The hyperparameters that `by` names; none if it is a function."""
+    if by is None or callable(by):
+        return []
+    names = list(by) if isinstance(by, Iterable) and not isinstance(by, str) else [by]
+    if not all(isinstance(name, str) for name in names):
+        raise BadTypeError(f"by must be a name, a list of names or a function of a run, not {by!r}")
+    return names
+
+
+def group(runs: Iterable[Run], by: By) -> dict[Any, list[Run]]:
+    """The runs by key, with the keys sorted where they can be."""
+    runs, names = list(runs), names_in(by)
+    for name in names:
+        if all(name not in run.hparams and hparam(run.hparams, name) is None for run in runs):
+            known = {known for run in runs for known in run.hparams}
+            warn(str(missing_key("hyperparameter", name, sorted(known), "any run")))
+    groups: dict[Any, list[Run]] = {}
+    for run in runs:
+        key = by(run) if callable(by) else [hparam(run.hparams, name) for name in names]
+        groups.setdefault(frozen(key), []).append(run)
+    return {key: groups[key] for key in sorted(groups, key=_order)}
+
+
+def label(key: Any, by: By) -> str:
+    """`lr=0.001, hs=(64, 64)`"""
+    if callable(by):
+        return str(key)
+    return ", ".join(f"{name}={value}" for name, value in zip(names_in(by), key, strict=True))
+
+
+def _order(key: Any) -> tuple[int, Any]:
+    if isinstance(key, tuple):
+        return 1, tuple(map(_order, key))
+    return (0, key) if isinstance(key, int | float) else (2 + (key is None), str(key))

@@ -1,0 +1,139 @@
+"""`read_runs` and `Runs`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+from tbwriter._analysis import bands, frames, plot
+from tbwriter._analysis.groups import By, differing, names_in
+from tbwriter._errors import listing, missing_key
+from tbwriter._read.collector import Purge
+from tbwriter._read.damage import OnDamage, check_on_damage, report_damage
+from tbwriter._read.discovery import find_some_runs
+from tbwriter._read.scalars import check_purge, read_each
+from tbwriter._read.tag_filter import TagFilter, Tags
+from tbwriter._series import Run
+from tbwriter._storage import StrPath, as_location, is_url
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    import pandas
+
+_TASKS = 128  # runs go to an executor in about this many batches
+
+
+def read_runs(
+    root: StrPath,
+    tags: Tags = None,
+    *,
+    purge: Purge = "marked",
+    on_damage: OnDamage = "warn",
+    executor: Executor | None = None,
+) -> Runs:
+    """Read every run at or below `root`. The other arguments are those of `read_tb`.
+
+    A run that cannot be read is empty, says why in its `damage`, and does not stop the rest.
+    `executor` spreads the work over the threads, processes or machines that it stands for.
+    """
+    check_purge(purge)
+    check_on_damage(on_damage)
+    location = as_location(root, "root")
+    read = partial(_read_batch, tags=TagFilter(tags).patterns, purge=purge)
+    found = find_some_runs(location)
+    locations = list(found.values())
+    if executor is None:
+        batches = [read(locations)]
+    else:
+        # A worker may have another working directory.
+        locations = [where if is_url(where) else os.path.abspath(where) for where in locations]
+        size = -(-len(locations) // _TASKS)
+        parts = (locations[start : start + size] for start in range(0, len(locations), size))
+        batches = [task.result() for task in [executor.submit(read, part) for part in parts]]
+    runs = Runs(dict(zip(found, (run for batch in batches for run in batch), strict=True)))
+    report_damage([damage for run in runs.values() for damage in run.damage], on_damage)
+    return runs
+
+
+def _read_batch(locations: list[str], tags: Tags, purge: Purge) -> list[Run]:
+    return list(read_each(locations, tags, purge))
+
+
+class Runs(Mapping[str, Run]):
+    """Runs by their path below the root, in natural order. The root itself is "."."""
+
+    def __init__(self, runs: Mapping[str, Run]) -> None:
+        self._runs = dict(runs)
+
+    def __getitem__(self, name: str) -> Run:
+        if name not in self._runs:
+            raise missing_key("run", name, self, "these runs")
+        return self._runs[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._runs
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._runs)
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def __repr__(self) -> str:
+        parts = [f"{len(self)} runs ({listing(list(self), 3)})"]
+        if tags := sorted({tag for run in self.values() for tag in run}):
+            parts.append(f"tags {listing(tags, 6)}")
+        if names := differing(run.hparams for run in self.values()):
+            parts.append(f"they differ in {listing(names, 6)}")
+        return f"<Runs: {'; '.join(parts)}>"
+
+    def aggregate(
+        self,
+        tag: str,
+        by: By = None,
+        *,
+        center: Literal["mean", "median", "iqm"] = "mean",
+        band: Literal["std", "sem", "minmax", "bootstrap"] = "std",
+        x: Literal["step", "time"] = "step",
+        smoothing: float = 0.0,
+        grid: Any = None,
+    ) -> dict[Any, bands.Band]:
+        """Combine a tag's curves within each group of runs.
+
+        Repeated steps are averaged, each run is smoothed, and then it is interpolated on the
+        group's grid, never past its own ends.
+
+        Args:
+            tag: runs without it are left out, with a warning.
+            by: names of hyperparameters, whose values in a tuple are a group's key; or a
+                function from a run to its key. By default all runs are one group, `()`.
+            center: the mean, the median or the interquartile mean.
+            band: one sample standard deviation or one standard error to each side, the lowest
+                and highest value, or a seeded 95% bootstrap interval of the centre.
+            x: steps, or seconds since a run's first point.
+            smoothing: the weight of the past in a debiased exponential average.
+            grid: the points of the x axis, or their number; by default those of the runs.
+        """
+        return bands.aggregate(self, tag, _settled(by), center, band, x, smoothing, grid)
+
+    def plot(self, tag: str, by: By = None, *, ax: Any = None, **aggregate_options: Any) -> Any:
+        """Draw the result of `aggregate` on a matplotlib axes, by default a new one; return it."""
+        by = _settled(by)
+        curves = self.aggregate(tag, by, **aggregate_options)
+        return plot.draw(curves, tag, by, aggregate_options.get("x", "step"), ax)
+
+    def summary(self) -> pandas.DataFrame:
+        """A row per run: the hyperparameters that differ, and `<tag>/last`, `/min` and `/max`."""
+        return frames.summary(self)
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """A row per point: run, tag, step, wall_time, value, and the run's hyperparameters."""
+        return frames.long_form(self)
+
+
+def _settled(by: By) -> By:
+    """`by` in a form that can be read more than once."""
+    return by if by is None or callable(by) else names_in(by)

@@ -1,0 +1,111 @@
+"""Read progress tables and monitor files."""
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+
+from tbwriter._errors import BadValueError, NotFoundError, listing
+from tbwriter._format.arrays import Array
+from tbwriter._read.text.delimited import parse_delimited
+from tbwriter._read.text.json_lines import parse_json_lines
+from tbwriter._read.text.table import Table, as_column, read_lines
+from tbwriter._storage import StrPath, as_location, is_directory, join, list_directory, natural_key
+
+_EPISODE_COLUMNS = ("r", "l", "t")
+
+
+def read_progress(location: str, *, as_json: bool) -> dict[str, Array]:
+    table = _read_table(location, as_json)
+    table.report_garbled(location)
+    return {name: as_column(cells) for name, cells in table.columns.items()}
+
+
+def read_monitor(path: StrPath) -> dict[str, Array]:
+    """Read the episodes of a monitor file, or of all those in a directory, merged by time.
+
+    Returns a column for "r" (the return), "l" (the length), "t" (seconds since the earliest
+    file's start) and each keyword. Garbled rows are skipped with a warning.
+    """
+    location = as_location(path, "path")
+    files = monitor_files(location) if is_directory(location) else [location]
+    if not files:
+        raise NotFoundError(f"there is no *monitor.csv or *monitor.json in {location}")
+    return merge_monitors(files)[1]
+
+
+def is_monitor_file(name: str) -> bool:
+    hidden = os.path.basename(name).startswith("._")  # macOS keeps attributes in these
+    return name.lower().endswith(("monitor.csv", "monitor.json")) and not hidden
+
+
+def monitor_files(directory: str) -> list[str]:
+    names = sorted(filter(is_monitor_file, list_directory(directory)[1]), key=natural_key)
+    return [join(directory, name) for name in names]
+
+
+def merge_monitors(files: list[str]) -> tuple[float | None, dict[str, Array]]:
+    """The earliest `t_start`, and the columns."""
+    tables = {file: _read_episodes(file) for file in files}
+    origin = min((t.t_start for t in tables.values() if t.t_start is not None), default=None)
+    names = dict.fromkeys(name for table in tables.values() for name in table.columns)
+    merged: dict[str, list[Any]] = {name: [] for name in names}
+    for file, table in tables.items():
+        if table.t_start is not None and origin is not None:
+            table.columns["t"] = [t + (table.t_start - origin) for t in table.columns["t"]]
+        elif table.lines and len(files) > 1:
+            raise BadValueError(f"{file} has no t_start in its header, so it cannot be merged")
+        for name, cells in merged.items():
+            cells += table.columns.get(name, [None] * len(table.lines))
+    columns = {name: as_column(cells) for name, cells in merged.items()}
+    for name, dtype in zip(_EPISODE_COLUMNS, (np.float64, np.int64, np.float64), strict=True):
+        columns[name] = columns[name].astype(dtype)
+    if len(files) > 1:
+        order = columns["t"].argsort(kind="stable")
+        columns = {name: column[order] for name, column in columns.items()}
+    return origin, columns
+
+
+def _read_table(location: str, as_json: bool) -> Table:
+    lines = read_lines(location)
+    try:
+        return parse_json_lines(lines) if as_json else parse_delimited(lines)
+    except BadValueError as error:
+        raise BadValueError(f"cannot read {location}: {error}") from None
+
+
+def _read_episodes(location: str) -> Table:
+    as_json = location.lower().endswith(".json")
+    table = _read_table(location, as_json)
+    if as_json and isinstance(start := table.columns.get("t_start", [None])[0], int | float):
+        table.t_start, table.lines = start, table.lines[1:]  # the first object is the header
+        rest = {name: cells[1:] for name, cells in table.columns.items()}
+        table.columns = {n: cells for n, cells in rest.items() if cells.count(None) < len(cells)}
+    for name in _EPISODE_COLUMNS:
+        if name not in table.columns and name.upper() in table.columns:
+            table.columns = {name if n == name.upper() else n: c for n, c in table.columns.items()}
+    if not table.columns:
+        table.columns = {name: [] for name in _EPISODE_COLUMNS}
+    if not table.columns.keys() >= set(_EPISODE_COLUMNS):
+        raise BadValueError(
+            f"{location} is not a monitor file: it needs the columns r, l and t, "
+            f"and has {listing(list(table.columns))}"
+        )
+    episodes = list(zip(*(table.columns[name] for name in _EPISODE_COLUMNS), strict=True))
+    bad = [not _is_episode(*episode) for episode in episodes]
+    if len(bad) > 1 and sum(bad) * 2 > len(bad):
+        first = bad.index(True)
+        raise BadValueError(
+            f"cannot read {location}: r, l and t must be plain numbers, but in most rows they "
+            f"are not; line {table.lines[first]} has {listing(episodes[first])}"
+        )
+    table.skip_rows(bad)
+    table.report_garbled(location)
+    return table
+
+
+def _is_episode(reward: Any, length: Any, seconds: Any) -> bool:
+    if not {type(reward), type(length), type(seconds)} <= {int, float}:
+        return False
+    return bool(0 <= length < 2**63 and length % 1 == 0 and abs(seconds) < math.inf)

@@ -1,0 +1,42 @@
+import math
+
+import numpy as np
+
+from tbwriter import SummaryWriter, read_runs, read_tb
+from tests.support.board import tensorboard
+
+
+def hparams_by_run(directory):
+    return {name.split("-")[0]: run.hparams for name, run in read_runs(directory).items()}
+
+
+def test_they_go_in_the_same_run_with_their_types(tmp_path):
+    with SummaryWriter(tmp_path) as writer:
+        for _ in range(2):
+            writer.add_hparams({"n": np.int8(0), "l": [1], "d": {"a": None}, "odd": math.nan})
+    assert (
+        repr(hparams_by_run(tmp_path)) == "{'.': {'n': 0, 'l': [1], 'd': {'a': None}, 'odd': nan}}"
+    )
+
+
+def test_another_set_or_a_name_makes_a_sub_run(tmp_path):
+    with SummaryWriter(tmp_path) as writer:
+        writer.add_hparams({"a": 1})
+        writer.add_hparams({"a": 3}, {"acc": 0.5}, run_name="named")
+    for _ in range(2):  # a later writer finds what the run holds
+        with SummaryWriter(tmp_path) as writer:
+            writer.add_hparams({"a": 2})
+    assert hparams_by_run(tmp_path) == {".": {"a": 1}, "hparams": {"a": 2}, "named": {"a": 3}}
+    assert len(read_runs(tmp_path)) == 3
+    assert read_tb(tmp_path / "named")["acc"].value == [0.5]
+
+
+def test_later_scalars_are_metrics_and_a_final_metric_keeps_its_curve(tmp_path, loader):
+    with SummaryWriter(tmp_path / "run") as writer:
+        writer.add_series("loss", [3, 2], [0, 10])
+        writer.add_hparams({"lr": 0.5}, {"loss": 1}, {"lr": [0.5, 1]})
+        writer.add_scalar("later", 7, 1)
+    with tensorboard(tmp_path, loader) as board:
+        assert board.scalars("run", "loss") == [(0, 3), (10, 2), (11, 1)]
+        metrics = board.sessions()[1]["run"]["metricValues"]
+    assert {metric["name"]["tag"]: metric["value"] for metric in metrics} == {"loss": 1, "later": 7}
