@@ -1,0 +1,173 @@
+"""The module-level functions, which act on `Logger.CURRENT`."""
+
+import contextlib
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any, TypeVar
+
+from tbwriter._errors import BadValueError, check_choice
+from tbwriter._ranks import mpi_rank
+from tbwriter._storage import StrPath, as_location, is_url, make_directory
+from tbwriter.logger._logger import DEBUG, ERROR, INFO, WARN, Logger
+from tbwriter.logger._outputs import FORMATS, HumanOutputFormat, make_output_format
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+Logger.DEFAULT = Logger.CURRENT = Logger(None, [HumanOutputFormat(sys.stdout)])
+
+
+def get_current() -> Logger:
+    return Logger.CURRENT
+
+
+def get_dir() -> str | None:
+    """The directory of the output files; None until `configure`."""
+    return Logger.CURRENT.get_dir()
+
+
+def logkv(key: Any, val: Any) -> None:
+    """Set a value of the current row. The last one wins."""
+    Logger.CURRENT.logkv(key, val)
+
+
+def logkv_mean(key: Any, val: Any) -> None:
+    """Set a value of the current row to the mean of all those given for it."""
+    Logger.CURRENT.logkv_mean(key, val)
+
+
+def logkvs(d: Mapping[Any, Any]) -> None:
+    for key, val in d.items():
+        logkv(key, val)
+
+
+def getkvs() -> dict[Any, Any]:
+    return Logger.CURRENT.name2val
+
+
+def dumpkvs(step: int | None = None) -> dict[Any, Any]:
+    """Write the row to each output, clear it, and return it. `step` is for TensorBoard."""
+    # A subclass that was written for baselines overrides `dumpkvs` without arguments.
+    return Logger.CURRENT.dumpkvs() if step is None else Logger.CURRENT.dumpkvs(step)
+
+
+record_tabular = logkv
+dump_tabular = dumpkvs
+
+
+def log(*args: Any, level: int = INFO) -> None:
+    """Write the arguments, with nothing between them, to the outputs for humans."""
+    Logger.CURRENT.log(*args, level=level)
+
+
+def debug(*args: Any) -> None:
+    log(*args, level=DEBUG)
+
+
+def info(*args: Any) -> None:
+    log(*args, level=INFO)
+
+
+def warn(*args: Any) -> None:
+    log(*args, level=WARN)
+
+
+def error(*args: Any) -> None:
+    log(*args, level=ERROR)
+
+
+def set_level(level: int) -> None:
+    """Hide messages below `level`. `DISABLED` hides rows too."""
+    Logger.CURRENT.set_level(level)
+
+
+class ProfileKV:
+    """A context manager that adds the seconds spent in it to `wait_<name>`."""
+
+    def __init__(self, name: str) -> None:
+        self._key = f"wait_{name}"
+        self._starts: list[float] = []
+
+    def __enter__(self) -> None:
+        self._starts.append(time.perf_counter())
+
+    def __exit__(self, *exc_info: object) -> None:
+        logkv(self._key, getkvs().get(self._key, 0.0) + time.perf_counter() - self._starts.pop())
+
+
+profile_kv = ProfileKV
+
+
+def profile(name: str) -> Callable[[_Function], _Function]:
+    """A decorator that does what `ProfileKV` does, for each call."""
+
+    @contextlib.contextmanager
+    def timed() -> Iterator[None]:
+        with ProfileKV(name):
+            yield
+
+    return timed()
+
+
+def configure(
+    dir: StrPath | None = None,
+    format_strs: Iterable[str] | None = None,
+    *,
+    log_suffix: str = "",
+    resume: bool = False,
+) -> None:
+    """Log to a directory, in some of the formats stdout, log, csv, json and tensorboard.
+
+    With `resume`, earlier files are appended to and the steps continue. Otherwise earlier text
+    files move to numbered backups.
+    """
+    rank = mpi_rank()
+    if format_strs is None and rank:
+        format_strs = os.environ.get("OPENAI_LOG_FORMAT_MPI", "log")
+    elif format_strs is None:
+        format_strs = os.environ.get("OPENAI_LOG_FORMAT", "stdout,log,csv")
+    given = format_strs.split(",") if isinstance(format_strs, str) else format_strs
+    formats = dict.fromkeys(filter(None, (str(name).strip() for name in given)))
+    for name in formats:  # before any file moves
+        check_choice("a format", name, FORMATS)
+    if rank:
+        log_suffix += f"-rank{rank:03d}"
+    dated = os.path.join(tempfile.gettempdir(), f"openai-{datetime.now():%Y-%m-%d-%H-%M-%S-%f}")
+    directory = as_location(dir or os.environ.get("OPENAI_LOGDIR") or dated, "dir")
+    if is_url(directory):
+        raise BadValueError(
+            f"the logger appends to its files, so it needs a local path: {directory}"
+        )
+    directory = os.path.expanduser(directory)
+    make_directory(directory)
+    outputs = [make_output_format(name, directory, log_suffix, resume=resume) for name in formats]
+    Logger.CURRENT = Logger(directory, outputs)
+    log(f"Logging to {directory}")
+
+
+def reset() -> None:
+    """Close the current logger, and go back to printing."""
+    current, Logger.CURRENT = Logger.CURRENT, Logger.DEFAULT
+    if current is not Logger.DEFAULT:
+        current.close()
+
+
+@contextlib.contextmanager
+def scoped_configure(
+    dir: StrPath | None = None,
+    format_strs: Iterable[str] | None = None,
+    *,
+    log_suffix: str = "",
+    resume: bool = False,
+) -> Iterator[None]:
+    """`configure` for the length of a `with` block."""
+    previous = Logger.CURRENT
+    configure(dir, format_strs, log_suffix=log_suffix, resume=resume)
+    try:
+        yield
+    finally:
+        current, Logger.CURRENT = Logger.CURRENT, previous
+        current.close()

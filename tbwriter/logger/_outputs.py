@@ -1,0 +1,172 @@
+"""Where the logger's rows and messages go."""
+
+import json
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, TextIO
+
+from tbwriter._errors import BadValueError, NotFoundError, check_choice
+from tbwriter._format import cells
+from tbwriter._read.events import iter_events
+from tbwriter._read.text.delimited import split_own_file
+from tbwriter._read.text.table import read_lines
+from tbwriter._storage import StrPath, as_location, event_files
+from tbwriter._values import as_plain, as_step
+from tbwriter._write.any_value import add_any
+from tbwriter._write.scalar_writer import for_each
+from tbwriter._write.writer import SummaryWriter
+from tbwriter.logger._text_file import TextFile
+
+FORMATS = ("stdout", "log", "csv", "json", "tensorboard")
+_WIDEST = 23
+
+
+class KVWriter:
+    """An output that takes rows."""
+
+    def writekvs(self, kvs: Mapping[Any, Any]) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        pass
+
+
+class SeqWriter:
+    """An output that takes messages."""
+
+    def writeseq(self, seq: Iterable[str]) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        pass
+
+
+class HumanOutputFormat(KVWriter, SeqWriter):
+    """Tables and messages, to a file name or to an open stream."""
+
+    def __init__(self, filename_or_file: StrPath | TextIO, *, resume: bool = False) -> None:
+        self._target: TextFile | TextIO | None
+        if isinstance(filename_or_file, str | os.PathLike):
+            self._target = TextFile(filename_or_file, resume=resume)
+        else:  # None follows `sys.stdout`, which notebooks and test runners replace
+            self._target = None if filename_or_file is sys.stdout else filename_or_file
+
+    def writekvs(self, kvs: Mapping[Any, Any]) -> None:
+        if not kvs:
+            return
+        texts = sorted((str(key), _shorten(_for_humans(value))) for key, value in kvs.items())
+        uses = Counter(_shorten(key) for key, _ in texts)
+        rows = [(key if uses[_shorten(key)] > 1 else _shorten(key), text) for key, text in texts]
+        left, right = (max(map(len, column)) for column in zip(*rows, strict=True))
+        rule = "-" * (left + right + 7) + "\n"
+        self._write(rule + "".join(f"| {k:{left}} | {v:{right}} |\n" for k, v in rows) + rule)
+
+    def writeseq(self, seq: Iterable[str]) -> None:
+        self._write("".join(map(str, seq)) + "\n")
+
+    def _write(self, text: str) -> None:
+        if isinstance(self._target, TextFile):
+            self._target.append(text)
+        else:
+            print(text, end="", file=self._target, flush=True)
+
+
+class JSONOutputFormat(KVWriter):
+    """An object on each line."""
+
+    def __init__(self, filename: StrPath, *, resume: bool = False) -> None:
+        self._file = TextFile(filename, resume=resume)
+
+    def writekvs(self, kvs: Mapping[Any, Any]) -> None:
+        if kvs:
+            self._file.append(json.dumps(_plain(kvs), default=str) + "\n")
+
+
+class CSVOutputFormat(KVWriter):
+    """A column for each key. A new key rewrites the file, which is replaced in one step."""
+
+    def __init__(self, filename: StrPath, *, resume: bool = False) -> None:
+        self._file = TextFile(filename, resume=resume)
+        self.keys = self._read()[0]
+
+    def writekvs(self, kvs: Mapping[Any, Any]) -> None:
+        values = _plain(kvs)
+        if new := sorted(values.keys() - self.keys):
+            padding = "," * len(new) + "\n"
+            self._file.replace(
+                [cells.row(self.keys + new), *(r + padding for r in self._read()[1])]
+            )
+            self.keys += new
+        if values:
+            self._file.append(cells.row(map(values.get, self.keys)))
+
+    def _read(self) -> tuple[list[str], list[str]]:
+        try:
+            return split_own_file(read_lines(str(self._file.path)))
+        except BadValueError as error:
+            raise BadValueError(f"cannot append to {self._file.path}: {error}") from None
+
+
+class TensorBoardOutputFormat(KVWriter):
+    """Event files. `step` is the step of the next row; it counts from 1."""
+
+    def __init__(self, dir: StrPath, *, resume: bool = False) -> None:
+        self.step = _last_step(as_location(dir, "dir")) + 1 if resume else 1
+        self.writer = SummaryWriter(dir)
+
+    def writekvs(self, kvs: Mapping[Any, Any]) -> None:
+        step = as_step(self.step, "step")
+        self.step = step + 1
+        for_each(kvs.items(), lambda item: add_any(self.writer, str(item[0]), item[1], step))
+        self.writer.flush()
+
+    def close(self) -> None:
+        self.writer.close()
+
+
+def make_output_format(
+    format: str, ev_dir: StrPath, log_suffix: str = "", *, resume: bool = False
+) -> KVWriter:
+    """Make the output "stdout", "log", "csv", "json" or "tensorboard" for a directory."""
+    check_choice("a format", format, FORMATS)
+    if format == "stdout":
+        return HumanOutputFormat(sys.stdout)
+    if format == "log":
+        return HumanOutputFormat(os.path.join(ev_dir, f"log{log_suffix}.txt"), resume=resume)
+    if format == "tensorboard":
+        return TensorBoardOutputFormat(os.path.join(ev_dir, f"tb{log_suffix}"), resume=resume)
+    kind = CSVOutputFormat if format == "csv" else JSONOutputFormat
+    return kind(os.path.join(ev_dir, f"progress{log_suffix}.{format}"), resume=resume)
+
+
+def _plain(value: Any) -> Any:
+    """Python's own types throughout. A tensor with one element is that element."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if set(getattr(value, "shape", ())) == {1}:
+        return _plain(value[0])
+    return as_plain(value)
+
+
+def _for_humans(value: Any) -> str:
+    value = _plain(value)
+    return f"{value:<8.3g}" if isinstance(value, float) else str(value).replace("\n", "\\n")
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= _WIDEST else text[: _WIDEST - 3] + "..."
+
+
+def _last_step(directory: str) -> int:
+    step = 0
+    try:
+        if event_files(directory):
+            for event in iter_events(directory):
+                step = event.step if event.HasField("summary") else step
+    except NotFoundError:
+        pass
+    return step
