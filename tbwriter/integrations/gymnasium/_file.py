@@ -1,0 +1,85 @@
+"""A `monitor.csv` that belongs to one monitor in one process."""
+
+import itertools
+import json
+import os
+from collections.abc import Sequence
+from io import FileIO
+from typing import Any
+
+from tbwriter._errors import BadValueError
+from tbwriter._format import cells
+from tbwriter._storage import StrPath, as_location, is_url, make_directory
+from tbwriter._values import as_plain
+
+_ENDING = "monitor.csv"
+
+
+class MonitorFile:
+    def __init__(self, filename: StrPath, header: dict[str, Any], keywords: Sequence[str]) -> None:
+        name = as_location(filename, "filename")
+        if is_url(name):
+            raise BadValueError(f"a monitor appends to its file, so it needs a local path: {name}")
+        if os.path.isdir(name) or name.endswith(("/", os.sep)):
+            name = os.path.join(name, _ENDING)
+        elif not name.endswith(_ENDING):
+            name = f"{name}.{_ENDING}"
+        self._prefix = os.path.abspath(name).removesuffix(_ENDING)
+        self._header = f"#{json.dumps(header)}\n"
+        self._extras = list(keywords)
+        self._empty = True
+        self._file: FileIO | None = None
+        self._create()
+
+    def write(self, total: float, length: int, seconds: float, extras: dict[str, Any]) -> None:
+        if self._pid != os.getpid():  # a copy or a fork must not share the file
+            self.close()
+            self._create()
+        elif self._file is None:
+            self._file = FileIO(self.path, "a")
+        if self._empty:
+            self._empty = False
+            if new := [name for name in extras if name not in self._extras]:
+                self._extras += new  # a reward's components are not known before it comes
+                os.truncate(self.path, len(self._header.encode()))
+                self._append(cells.row(["r", "l", "t", *self._extras]))
+        if self._extras:
+            values = (as_plain(extras.get(name)) for name in self._extras)
+            self._append(cells.row([total, length, seconds, *values]))
+        else:
+            self._append(f"{total},{length},{seconds:.6f}\n")
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_file"):
+            self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_file": None, "_pid": None}
+
+    def _create(self) -> None:
+        make_directory(os.path.dirname(self._prefix))
+        for number in itertools.count():
+            self.path = f"{self._prefix}{f'{number}.' if number else ''}{_ENDING}"
+            try:
+                self._file = FileIO(self.path, "a", opener=_exclusively)
+                break
+            except FileExistsError:
+                continue
+        self._pid, self._unwritten = os.getpid(), b""
+        self._append(self._header + cells.row(["r", "l", "t", *self._extras]))
+
+    def _append(self, text: str) -> None:
+        """What a full disk refuses is kept, and goes first next time."""
+        assert self._file is not None
+        self._unwritten += text.encode(errors="backslashreplace")
+        while self._unwritten:
+            self._unwritten = self._unwritten[self._file.write(self._unwritten) :]
+
+
+def _exclusively(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_EXCL, 0o666)

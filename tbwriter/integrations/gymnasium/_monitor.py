@@ -1,0 +1,103 @@
+"""`Monitor`, for one environment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from tbwriter._errors import BadTypeError, StateError
+from tbwriter._storage import StrPath
+from tbwriter._values import PLAIN_NUMBERS
+from tbwriter._write.writer import SummaryWriter
+from tbwriter.integrations.gymnasium._episodes import EpisodeRecorder, add_reward, components
+
+
+class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], EpisodeRecorder):
+    """Records each episode's return, length and time, and sets `info["episode"]` at its end.
+
+    Args:
+        env: the environment. Wrap it before any wrapper that changes rewards.
+        filename: a directory, or a prefix for `.monitor.csv`. No existing file is touched.
+        allow_early_resets: whether `reset` may abandon a running episode.
+        reset_keywords: keys of `reset`'s options, or "seed", to record with each episode.
+        info_keywords: keys of the last step's info to record with each episode.
+        writer: also log each episode's score and length to TensorBoard.
+        step_interval: also log the reward and the steps per second every so many steps.
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        filename: StrPath | None = None,
+        allow_early_resets: bool = True,
+        reset_keywords: Sequence[str] = (),
+        info_keywords: Sequence[str] = (),
+        *,
+        writer: SummaryWriter | None = None,
+        step_interval: int | None = None,
+    ) -> None:
+        if isinstance(env, gymnasium.vector.VectorEnv):
+            raise BadTypeError("Monitor takes one environment; use VectorMonitor for a vector")
+        super().__init__(env)
+        self._set_up(
+            env.unwrapped.spec,
+            filename,
+            allow_early_resets,
+            reset_keywords,
+            info_keywords,
+            writer,
+            step_interval,
+        )
+        self._running = False
+        self._score: Any = 0.0
+        self._first_step = 0
+        self._reset_values: dict[str, Any] = {}
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        self._reset_values = self._check_reset(self._running, seed, options)
+        result = self.env.reset(seed=seed, options=options)
+        self._running, self._score, self._first_step = True, 0.0, self._total_steps
+        return result
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        if not self._running:
+            raise StateError("step needs a reset first: the episode is over, or has not begun")
+        result = self.env.step(action)
+        observation, reward, terminated, truncated, info = result
+        if type(reward) is float:
+            self._score += reward
+        elif type(reward) in PLAIN_NUMBERS:
+            self._score += float(reward)
+        else:
+            self._score = add_reward(self._score, reward)
+            terminated, truncated = _all_done(terminated, truncated), False
+        self._total_steps += 1
+        board = self._board
+        if board is not None:
+            board.step += 1
+            if self._interval and board.step % self._interval == 0:
+                board.progress(*components(add_reward(0.0, reward)))
+        if terminated or truncated:
+            self._running = False
+            length = self._total_steps - self._first_step
+            episode = self._finish(self._score, length, self._reset_values, info)
+            return observation, reward, result[2], result[3], {**info, "episode": episode}
+        return result
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._close_outputs()
+
+
+def _all_done(terminated: Any, truncated: Any) -> bool:
+    """With several agents the flags may be dicts or arrays too. The episode ends with the last."""
+    if isinstance(terminated, dict) and isinstance(truncated, dict):
+        if "__all__" in terminated:
+            return bool(terminated["__all__"] or truncated.get("__all__"))
+        return all(done or truncated.get(agent) for agent, done in terminated.items())
+    return bool(np.logical_or(terminated, truncated).all())

@@ -1,0 +1,150 @@
+"""`VectorMonitor`, for vector environments in each autoreset mode."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+
+from tbwriter._errors import BadTypeError, StateError
+from tbwriter._format.arrays import Array
+from tbwriter._storage import StrPath
+from tbwriter._values import as_array, as_real_array
+from tbwriter._write.writer import SummaryWriter
+from tbwriter.integrations.gymnasium._episodes import EpisodeRecorder, components
+
+
+class VectorMonitor(VectorWrapper, EpisodeRecorder):
+    """`Monitor` for a vector environment, with the same arguments.
+
+    When episodes end, `info["episode"]` holds an array for each of "r", "l", "t" and the
+    keywords, and `info["_episode"]` says to which environments they apply.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv,
+        filename: StrPath | None = None,
+        allow_early_resets: bool = True,
+        reset_keywords: Sequence[str] = (),
+        info_keywords: Sequence[str] = (),
+        *,
+        writer: SummaryWriter | None = None,
+        step_interval: int | None = None,
+    ) -> None:
+        if not isinstance(env, VectorEnv):
+            raise BadTypeError("VectorMonitor takes a vector environment; use Monitor for one")
+        super().__init__(env)
+        self._set_up(
+            env.spec,
+            filename,
+            allow_early_resets,
+            reset_keywords,
+            info_keywords,
+            writer,
+            step_interval,
+        )
+        # The attribute comes first: in some releases all vectors of a class share one `metadata`.
+        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        self._started = False
+        self._running = np.zeros(self.num_envs, bool)
+        self._lengths = np.zeros(self.num_envs, np.int64)
+        self._scores: dict[Any, Array] = {}  # by the rewards' key; None unless they are a dict
+        self._reset_values: list[dict[str, Any]] = [{}] * self.num_envs
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        # Read the mask first: the environment removes it from the options.
+        mask = np.ones(self.num_envs, bool) & (options or {}).get("reset_mask", True)
+        values = self._check_reset((mask & (self._lengths > 0)).any(), seed, options)
+        result = self.env.reset(seed=seed, options=options)
+        self._started = True
+        self._running |= mask
+        self._clear(mask)
+        for index in np.flatnonzero(mask).tolist():
+            self._reset_values[index] = values | (
+                {"seed": _seed_of(seed, index)} if "seed" in values and seed is not None else {}
+            )
+        return result
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if not self._started or (self._mode is AutoresetMode.DISABLED and not self._running.all()):
+            waiting = np.flatnonzero(~self._running).tolist()
+            raise StateError(f"step needs a reset first, of the environments {waiting}")
+        observations, rewards, terminations, truncations, info = self.env.step(actions)
+        counted = self._running  # in NEXT_STEP mode the others were only reset by this step
+        named = rewards if isinstance(rewards, Mapping) else {None: rewards}
+        gains = {key: as_real_array(reward, "the rewards") for key, reward in named.items()}
+        for key, gain in gains.items():
+            if key not in self._scores:
+                self._scores[key] = np.zeros(gain.shape)
+            self._scores[key][counted] += gain[counted]
+        self._lengths += counted
+        self._count(counted, gains)
+
+        flags = as_array(terminations, "terminations"), as_array(truncations, "truncations")
+        done = np.logical_or(*flags) & counted
+        self._running = ~done | (self._mode is AutoresetMode.SAME_STEP)
+        if done.any():
+            info = {**info, **self._finish_all(done, info)}
+        return observations, rewards, terminations, truncations, info
+
+    def close(self, **kwargs: Any) -> None:
+        try:
+            super().close(**kwargs)
+        finally:
+            self._close_outputs()
+
+    def _count(self, counted: Array, gains: dict[Any, Array]) -> None:
+        steps, board = int(np.count_nonzero(counted)), self._board
+        self._total_steps += steps
+        if board is not None:
+            board.step += steps
+            if self._interval and board.step % self._interval < steps:
+                means = {
+                    key: gain[counted].mean(axis=0, keepdims=True) for key, gain in gains.items()
+                }
+                board.progress(*components(_share_of(means, 0)))
+
+    def _finish_all(self, done: Array, info: dict[str, Any]) -> dict[str, Any]:
+        last = info.get("final_info", {}) if self._mode is AutoresetMode.SAME_STEP else info
+        added: dict[str, Any] = {}
+        try:
+            for index in np.flatnonzero(done).tolist():
+                own = {
+                    key: _item_of(last[key], index)
+                    for key in self._info_keywords
+                    if key in last and (f"_{key}" not in last or last[f"_{key}"][index])
+                }
+                score, length = _share_of(self._scores, index), int(self._lengths[index])
+                episode = self._finish(score, length, self._reset_values[index], own)
+                added = self._add_info(added, {"episode": episode}, index)
+        finally:
+            self._clear(done)
+        return added
+
+    def _clear(self, mask: Array) -> None:
+        self._lengths[mask] = 0
+        for scores in self._scores.values():
+            scores[mask] = 0
+
+
+def _share_of(arrays: dict[Any, Array], index: int) -> Any:
+    """One environment's part of the rewards, in the form that `add_reward` gives."""
+    shares = {
+        key: float(array[index].item()) if array[index].size == 1 else array[index].copy()
+        for key, array in arrays.items()
+    }
+    return shares.get(None, shares)
+
+
+def _item_of(batched: Any, index: int) -> Any:
+    if isinstance(batched, dict):
+        return {key: _item_of(item, index) for key, item in batched.items() if key[:1] != "_"}
+    return batched[index]
+
+
+def _seed_of(seed: Any, index: int) -> Any:
+    return seed[index] if isinstance(seed, Sequence) else seed + index

@@ -1,0 +1,64 @@
+"""`VideoRecorder`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from tbwriter._errors import BadTypeError, BadValueError, require
+from tbwriter._values import as_count
+from tbwriter._write.writer import SummaryWriter
+
+
+class VideoRecorder(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Logs the next `video_length` frames as `video` when the trigger accepts a step's number.
+
+    Steps count from 0, or from the writer's `purge_step`. A video runs on across episodes, and
+    `close` logs an unfinished one.
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        writer: SummaryWriter,
+        record_video_trigger: Callable[[int], bool],
+        video_length: int = 200,
+    ) -> None:
+        if isinstance(env, gymnasium.vector.VectorEnv):
+            raise BadTypeError("VideoRecorder takes one environment; wrap one of the vector's own")
+        if env.render_mode != "rgb_array":
+            raise BadValueError(
+                f'VideoRecorder needs render_mode="rgb_array", not {env.render_mode!r}'
+            )
+        require("PIL", "images")
+        super().__init__(env)
+        self._writer, self._trigger = writer, record_video_trigger
+        self._length = as_count(video_length, "video_length")
+        self._step = self._first_step = writer.purge_step or 0
+        self._frames: list[Any] = []
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        # Each frame shows the state in which an action is taken, so there is one for each step.
+        if self._frames or self._trigger(self._step):
+            if not self._frames:
+                self._first_step = self._step
+            self._frames.append(np.array(self.env.render()))
+            if len(self._frames) == self._length:
+                self._log_video()
+        self._step += 1
+        return self.env.step(action)
+
+    def close(self) -> None:
+        try:
+            if self._frames:
+                self._log_video()
+            self._writer.flush()
+        finally:
+            super().close()
+
+    def _log_video(self) -> None:
+        frames, self._frames = self._frames, []
+        clip = np.stack([np.atleast_3d(frame) for frame in frames]).transpose(0, 3, 1, 2)
+        fps = self.metadata.get("render_fps") or 30
+        self._writer.add_video("video", clip[None], self._first_step, fps)
