@@ -1,0 +1,36 @@
+"""The `tbwriter` command. This module turns whatever goes wrong into one line and a status."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from tbwriter._cli.arguments import make_parser
+from tbwriter._cli.output import printable
+from tbwriter._errors import Error
+
+_MISTAKE = 2  # 1 is for the damage that `check` finds
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = make_parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
+            status: int = arguments.command(arguments) or 0
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for Python's last flush
+        return 0
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except (Error, OSError) as error:
+        _tell(str(error))
+        return _MISTAKE
+    return status
+
+
+def _tell(message: str) -> None:
+    print(f"tbwriter: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,74 @@
+"""How commands print, show progress, and create their results."""
+
+import contextlib
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO, TypeVar
+
+from tbwriter._errors import BadValueError
+from tbwriter._storage import is_url, make_directory, whole_file
+
+_Item = TypeVar("_Item")
+
+
+def printable(text: str) -> str:
+    """Escape what a terminal would act on, or could not print."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return shown.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def print_rows(rows: Sequence[Sequence[str]], indent: str = "") -> None:
+    """Print aligned columns."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print(indent + "  ".join(map(str.ljust, row, widths)).rstrip(), flush=True)
+
+
+def progress(items: Iterable[_Item], total: int, unit: str) -> Iterable[_Item]:
+    """A bar, if work takes long, someone is watching, and tqdm is installed."""
+    if not sys.stderr.isatty():
+        return items
+    try:
+        from tqdm import tqdm
+    except ImportError:
+        return items
+    return tqdm(items, total=total, unit=unit, delay=0.5, leave=False)
+
+
+@contextlib.contextmanager
+def new_file(path: str) -> Iterator[BinaryIO]:
+    _prepare(path)
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise BadValueError(f"-o {path} exists and is not a plain file")
+    with whole_file(path) as file:
+        yield file
+
+
+@contextlib.contextmanager
+def new_directory(path: str) -> Iterator[str]:
+    """A directory to fill, which becomes `path` only if all goes well."""
+    _prepare(path)
+    target = os.path.realpath(path)
+    if os.path.exists(target) and (not os.path.isdir(target) or os.listdir(target)):
+        raise BadValueError(f"-o {path} exists and is not an empty directory")
+    draft = os.path.join(os.path.dirname(target), f".draft-{os.urandom(6).hex()}")
+    make_directory(draft)
+    try:
+        yield draft
+        if os.path.isdir(target):  # it may be a mount point, or someone's working directory
+            for name in os.listdir(draft):
+                shutil.move(os.path.join(draft, name), target)
+        else:
+            os.rename(draft, target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _prepare(path: str) -> None:
+    if is_url(path):
+        raise BadValueError(f"-o must be a local path, not {path}")
+    make_directory(os.path.dirname(os.path.abspath(path)))

@@ -1,0 +1,59 @@
+"""What the commands read."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from tbwriter._analysis.groups import hparam
+from tbwriter._analysis.runs import Runs
+from tbwriter._cli.output import progress
+from tbwriter._errors import missing_key
+from tbwriter._read.damage import report_damage
+from tbwriter._read.discovery import find_some_runs
+from tbwriter._read.event_file import EventFile
+from tbwriter._read.scalars import read_each
+from tbwriter._read.tag_filter import TagFilter
+from tbwriter._series import Run
+from tbwriter._storage import event_files
+
+
+def each_run(
+    path: str, tags: list[str] | None, purge: str, on_damage: str = "warn"
+) -> Iterator[tuple[str, Run]]:
+    """The runs one at a time. After the last, a pattern in `tags` that matched nothing raises."""
+    found = find_some_runs(path)  # now, so that a wrong path fails before any output
+    return _read_in_turn(found, path, tags, purge, on_damage)
+
+
+def _read_in_turn(
+    found: dict[str, str], path: str, tags: list[str] | None, purge: Any, on_damage: str
+) -> Iterator[tuple[str, Run]]:
+    runs, known = read_each(found.values(), tags, purge), set[str]()
+    for name in progress(found, len(found), "run"):
+        run = next(runs)
+        known.update(run, run._unread_tags)
+        report_damage(run.damage, on_damage)
+        yield name, run
+        del run  # before the next one is read
+    for pattern in tags or ():
+        if not any(map(TagFilter(pattern).selects, known)):
+            raise missing_key("tag", pattern, sorted(known), path)
+
+
+def grouped_runs(path: str, tags: list[str] | None, purge: str, by: list[str] | None) -> Runs:
+    """All the runs, where a name in `by` that none of them has is a mistake."""
+    runs = Runs(dict(each_run(path, tags, purge)))
+    known = {name for run in runs.values() for name in run.hparams}
+    for name in by or ():
+        if name not in known and all(hparam(run.hparams, name) is None for run in runs.values()):
+            raise missing_key("hyperparameter", name, sorted(known), path)
+    return runs
+
+
+def all_files(path: str) -> list[tuple[str, EventFile]]:
+    """Each event file, with its path below `path`."""
+    return [
+        (os.path.join(name, os.path.basename(file)), EventFile(file))
+        for name, location in find_some_runs(path).items()
+        for file in event_files(location)
+    ]
