@@ -25,27 +25,25 @@ PLAIN_NUMBERS = frozenset(
     {float, int, bool, np.bool_}
     | {np.dtype(code).type for code in np.typecodes["AllInteger"] + "efd"}
 )
+_BUILT_IN_NUMBERS = (float, int, bool)
+_NUMPY = (np.ndarray, np.generic)
 
 
 def as_number(value: Any, what: str) -> int | float:
     """The one real number that `value` holds. Integers stay exact."""
-    if type(value) in (float, int, bool):
-        number = value
-    else:
-        try:
-            number = value.item()  # NumPy, torch and JAX: any dtype and device, one element
-        except Exception:  # each framework has its own error for "not one element"
-            number = None
-        if type(number) not in (float, int, bool) or _is_not_numeric(value):
-            number = _unusual_number(value, what)
-    return number
+    number = value if type(value) in _BUILT_IN_NUMBERS else only_item(value)
+    return number if type(number) in _BUILT_IN_NUMBERS else _unusual_number(value, what)
 
 
-def _is_not_numeric(value: Any) -> bool:
-    """Whether `item()` gave a number that is not there: a date's ticks, or masked-out data."""
-    if not isinstance(value, np.ndarray | np.generic):
-        return False
-    return value.dtype.kind in "mM" or bool(getattr(value, "mask", False))
+def only_item(value: Any) -> Any:
+    """The element of a one-element NumPy, torch or JAX array, on any device; else None."""
+    # `item` would give a date's ticks, or the data under a mask.
+    if isinstance(value, _NUMPY) and (value.dtype.kind in "mM" or hasattr(value, "mask")):
+        return None
+    try:
+        return value.item()
+    except Exception:  # each framework has its own error for "not one element"
+        return None
 
 
 def _unusual_number(value: Any, what: str) -> int | float:

@@ -26,8 +26,8 @@ Crc = TypeVar("Crc", int, Array)
 
 def masked_crc(data: bytes | memoryview) -> int:
     """The checksum that a record stores for `data`."""
-    crc = crc32c(data)
-    return ((crc >> 15 | crc << 17) + _MASK_DELTA) & _ONES
+    # The product is the CRC written twice, so shifting it rotates the CRC.
+    return (crc32c(data) * 0x1_0000_0001 >> 15) + _MASK_DELTA & _ONES
 
 
 def mask(crcs: Array) -> Array:

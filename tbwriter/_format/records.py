@@ -28,6 +28,8 @@ _CRC_OF_ZERO_LENGTH = crc32c(bytes(8))
 # Data followed by (its CRC ^ _RESET) has the CRC of no data at all.
 _RESET = np.uint32(rewind(0xFFFFFFFF, 0) ^ 0xFFFFFFFF)
 
+Encoded = bytes | bytearray | memoryview  # whole records
+
 
 class Records(NamedTuple):
     """Consecutive intact records. Payload `i` is `data[starts[i]:ends[i]]`."""
@@ -68,7 +70,7 @@ def length_from_checksum(stored: int) -> int:
     return rewind(unmask(stored) ^ _CRC_OF_ZERO_LENGTH, 4)
 
 
-def boundaries(data: bytes | bytearray) -> Iterator[int]:
+def boundaries(data: Encoded) -> Iterator[int]:
     """The offset at which each record ends, in data that is known to be whole records."""
     offset = 0
     while offset < len(data):
@@ -136,13 +138,12 @@ def _chain(data: bytes) -> Array:
 def _guess_headers(data: bytes) -> tuple[Array, Array]:
     """The offsets and lengths of what look like headers of records below 64 KiB."""
     octets = np.frombuffer(data, np.uint8)
-    zero = octets == 0
-    two_zeros = zero[:-1] & zero[1:]
     likely = octets[HEADER_SIZE:] == _WALL_TIME_KEY
-    for offset in (2, 4, 6):
-        likely &= two_zeros[offset : offset + len(likely)]
+    likely &= octets[7 : 7 + len(likely)] == 0  # the top byte of the length
     offsets = np.flatnonzero(likely)
-    return offsets, at_every_byte(data, np.uint16)[offsets]
+    lengths = at_every_byte(data, np.int64)[offsets]
+    small = lengths < 1 << 16
+    return (offsets, lengths) if small.all() else (offsets[small], lengths[small])
 
 
 def _all_checksums_hold(data: bytes, edges: Array) -> bool:
@@ -152,8 +153,14 @@ def _all_checksums_hold(data: bytes, edges: Array) -> bool:
     and only if, that checksum is right. The CRC of the whole copy is then that of no data. One
     wrong checksum always shows; several hide each other with the odds of a CRC collision.
     """
-    copy = np.frombuffer(data, np.uint8, edges[-1]).copy()
-    words = at_every_byte(copy, np.uint32)
-    for offsets in (edges[:-1] + 8, edges[1:] - FOOTER.size):
-        words[offsets] = unmask(words[offsets]) ^ _RESET
-    return crc32c(copy.data) == 0
+    # A *joint* is a record's footer and the next one's header. Margins make the outer two whole.
+    size = edges[-1]
+    copy = np.empty(size + OVERHEAD, np.uint8)
+    inner = copy[FOOTER.size :][:size]
+    inner[:] = np.frombuffer(data, np.uint8, size)
+    every_joint = at_every_byte(copy, f"V{OVERHEAD}")
+    joints = every_joint[edges]
+    for checksums in joints.view(np.uint32).reshape(-1, 4).T[::3]:  # its first and last words
+        checksums[:] = unmask(checksums) ^ _RESET
+    every_joint[edges] = joints
+    return crc32c(inner.data) == 0

@@ -11,7 +11,7 @@ protobuf allows. A checksum is the template's, xor the fields' contributions (se
 
 import enum
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -22,20 +22,23 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from tensorboard.compat.proto.types_pb2 import DT_FLOAT
 
 from tbwriter._format.arrays import Array, at_every_byte
-from tbwriter._format.checksum import contributions, mask, shift_tables
+from tbwriter._format.checksum import contributions, mask, masked_crc, shift_tables
 from tbwriter._format.records import FOOTER, HEADER_SIZE, frame, header
 from tbwriter._format.tensors import FLOAT_VAL_KEY
 
 # A row is what one call captures: wall time, step, n tag ids, n float32 values.
 ROW = struct.Struct("<dqIf")
 _ROW_FIELDS = np.dtype([("time", "<f8"), ("step", "<i8"), ("id", "<u4"), ("value", "<f4")])
+_ROW_PARTS = struct.Struct("<8sqI4s")  # the time and the value are on the wire as they are here
 _ROW_HEAD = 16  # bytes of wall time and step
 _POINT = 8  # bytes of one id and one value
 
 _TIME_AT = HEADER_SIZE + 1
 _STEP_AT = _TIME_AT + 9
 _DOUBLE_TO_END = len(FLOAT_VAL_KEY) + 4  # the float32 follows the double
-_VECTOR_POINTS = 64  # below this, a plain loop beats NumPy's fixed costs
+_LONGEST_PADDED = 256  # bytes of a template; padding all to a longer one would waste memory
+_VECTOR_POINTS = 128  # below this, a plain loop beats NumPy's fixed costs
+_SIMPLE_ZERO = Summary.Value(simple_value=0.0).SerializeToString()
 
 
 class Style(enum.Enum):
@@ -60,7 +63,8 @@ def count_points(rows: Sequence[bytes]) -> int:
 class _Templates(NamedTuple):
     """The templates for one step width, and facts about them, each indexed by tag id."""
 
-    records: Array
+    records: list[bytes]
+    padded: Array  # a row per record, or no columns if a record is too long for that
     sizes: Array
     crcs: Array
     shift_at: Array  # where in `shifts` the tables for this tag's body length start
@@ -83,68 +87,76 @@ class RowEncoder:
         self._bodies.append(body)
         return self._bodies.index(body, earlier)
 
-    def encode(self, rows: Sequence[bytes]) -> bytes | bytearray:
+    def encode(self, rows: Sequence[bytes]) -> bytes | memoryview:
         data = b"".join(rows)
-        if len(data) - _ROW_HEAD * len(rows) < _POINT * _VECTOR_POINTS:
-            return self._encode_few(rows)
+        few = len(data) - _ROW_HEAD * len(rows) < _POINT * _VECTOR_POINTS
         if len(data) > ROW.size * len(rows):
+            if few:
+                return b"".join(self.encode_one(point) for row in rows for point in _split(row))
             return self._encode_many(*_unpack_wide_rows(rows, data))
+        if few:
+            return b"".join(map(self.encode_one, rows))
         table = np.frombuffer(data, _ROW_FIELDS)
-        return self._encode_many(table["time"], table["step"], table["id"], table["value"])
+        return self._encode_many(table["time"], table["step"], None, table["id"], table["value"])
 
-    def _encode_few(self, rows: Sequence[bytes]) -> bytes:
-        records, bodies = [], self._bodies
-        for row in rows:
-            _, step, tag_id, _ = ROW.unpack_from(row)
-            head = b"\x09" + row[:8] + b"\x10" + _varint(step)
-            if len(row) == ROW.size:
-                records.append(frame(head + bodies[tag_id] + row[-4:]))
-                continue
-            values_at = (len(row) + _ROW_HEAD) // 2
-            for index, tag_id in enumerate(memoryview(row)[_ROW_HEAD:values_at].cast("I")):
-                at = values_at + 4 * index
-                records.append(frame(head + bodies[tag_id] + row[at : at + 4]))
-        return b"".join(records)
+    def encode_one(self, row: bytes) -> bytes:
+        """Encode a row of one point."""
+        time, step, tag_id, number = _ROW_PARTS.unpack(row)
+        payload = b"".join((b"\x09", time, _step_field(step), self._bodies[tag_id], number))
+        return header(len(payload)) + payload + FOOTER.pack(masked_crc(payload))
 
-    def _encode_many(self, times: Array, steps: Array, ids: Array, values: Array) -> bytearray:
-        ids = ids.astype(np.intp)
+    def _encode_many(
+        self, times: Array, steps: Array, counts: Array | None, ids: Array, values: Array
+    ) -> memoryview:
+        """`times` and `steps` are by row, and `counts` says how many points each row has."""
         width, varints = _varints(steps)
-        templates = self._templates_for(width)
-        out = bytearray().join(templates.records.take(ids).tolist())
-        sizes = templates.sizes.take(ids)
-        ends = sizes.cumsum()
-        starts = ends - sizes
-
         # Time and step are at a different distance from the end for each length of tag. Take
         # their contribution as if the record ended after the step, then shift it past the body.
         head = contributions(times, 1 + width) ^ contributions(varints, 0)
+        if counts is not None:
+            times, varints, head = times.repeat(counts), varints.repeat(counts), head.repeat(counts)
+        ids = ids.astype(np.intp)
+        templates = self._templates_for(width)
         crcs = templates.crcs.take(ids) ^ contributions(values, 0)
         shift_at = templates.shift_at.take(ids)
         for index, octets in enumerate(head[:, None].view(np.uint8).T):
             crcs ^= templates.shifts[256 * index :].take(shift_at + octets)
 
+        sizes = templates.sizes.take(ids)
+        ends = sizes.cumsum()
+        starts: Array | slice = ends - sizes
+        if stride := templates.padded.shape[1]:
+            out, starts = templates.padded.take(ids, axis=0).ravel(), slice(None, None, stride)
+        else:
+            out = np.frombuffer(bytearray().join([templates.records[i] for i in ids]), np.uint8)
         _put_varints(out, _STEP_AT, starts, width, varints)
         at_every_byte(out, "<f8")[_TIME_AT:][starts] = times
+        if len(out) > ends[-1]:  # copied in order, each record overwrites the last one's padding
+            padded, out = out, np.empty(ends[-1] + stride, np.uint8)
+            at_every_byte(out, f"V{stride}")[ends - sizes] = padded.view(f"V{stride}")
         footers = np.empty((len(ids), 2), np.uint32)  # the number and the checksum
         footers[:, 0], footers[:, 1] = values.view(np.uint32), mask(crcs)
         at_every_byte(out, np.uint64)[ends - 8] = footers.view(np.uint64).ravel()
-        return out
+        return out[: ends[-1]].data
 
     def _templates_for(self, width: int) -> _Templates:
-        bodies = self._bodies[:]
         known = self._templates.get(width)
-        if known is not None and len(known.records) == len(bodies):
+        if known is not None and len(known.records) == len(self._bodies):
             return known
-        records, crcs = ([], []) if known is None else (known.records.tolist(), known.crcs.tolist())
-        for body in bodies[len(records) :]:
+        records, crcs = ([], []) if known is None else (known.records[:], known.crcs.tolist())
+        for body in self._bodies[len(records) :]:
             record, crc = _template(body + bytes(4), width)
             records.append(record)
             crcs.append(crc)
         sizes = np.fromiter(map(len, records), np.intp, len(records))
+        padded = np.empty((0, 0), np.uint8)
+        if sizes.max() <= _LONGEST_PADDED:
+            padded = np.array(records, f"S{sizes.max()}")[:, None].view(np.uint8)
         distances, which = np.unique(sizes - _STEP_AT - width - FOOTER.size, return_inverse=True)
         shifts = np.stack([shift_tables(distance) for distance in distances.tolist()])
         self._templates[width] = templates = _Templates(
-            np.array(records, object),
+            records,
+            padded,
             sizes,
             np.array(crcs, np.uint32),
             which * shifts[0].size,
@@ -180,7 +192,7 @@ def encode_series(
 def encode_double(tag: str, time: float, step: int, value: float, double: float) -> bytes:
     """Encode one point in `Style.DOUBLE`. `value` is `double`, brought into float32's range."""
     body = _body(tag, Style.DOUBLE)[: -_DOUBLE_TO_END - 8]
-    head = struct.pack("<BdB", 0x09, time, 0x10) + _varint(step)
+    head = struct.pack("<Bd", 0x09, time) + _step_field(step)
     return frame(head + body + struct.pack("<d2sf", double, FLOAT_VAL_KEY, value))
 
 
@@ -188,7 +200,7 @@ def encode_double(tag: str, time: float, step: int, value: float, double: float)
 def _body(tag: str, style: Style) -> bytes:
     """An event's `summary` field for the number 0, with the float32 as its last four bytes."""
     if style is Style.SIMPLE:
-        value = Summary.Value(tag=tag, simple_value=0.0).SerializeToString()
+        value = _field(1, tag.encode()) + _SIMPLE_ZERO
     else:
         # Serialised messages merge when joined, which lets us choose the order of the fields.
         named = Summary.Value(tag=tag)
@@ -200,7 +212,7 @@ def _body(tag: str, style: Style) -> bytes:
 
 
 def _field(number: int, content: bytes) -> bytes:
-    return bytes([number << 3 | 2]) + _varint(len(content)) + content
+    return b"%c%b%b" % (number << 3 | 2, _varint(len(content)), content)
 
 
 def _template(body: bytes, width: int, time: float = 0.0) -> tuple[bytes, int]:
@@ -210,7 +222,13 @@ def _template(body: bytes, width: int, time: float = 0.0) -> tuple[bytes, int]:
 
 
 @lru_cache(maxsize=64)  # consecutive points tend to share their step
+def _step_field(step: int) -> bytes:
+    return b"\x10" + _varint(step)
+
+
 def _varint(number: int) -> bytes:
+    if 0 <= number < 0x80:
+        return b"%c" % number
     number &= (1 << 64) - 1
     octets = bytearray()
     while number > 0x7F:
@@ -237,7 +255,7 @@ def _varints(steps: Array) -> tuple[int, Array]:
 
 
 def _put_varints(
-    out: bytearray, offset: int, starts: Array | slice, width: int, varints: Array
+    out: bytearray | Array, offset: int, starts: Array | slice, width: int, varints: Array
 ) -> None:
     """Write the result of `_varints`, keeping the step's key where a pad byte would land."""
     words = varints[:, None].view(np.uint16)
@@ -247,16 +265,24 @@ def _put_varints(
         field[2 * index :][starts] = words[:, index]
 
 
-def _unpack_wide_rows(rows: Sequence[bytes], data: bytes) -> tuple[Array, Array, Array, Array]:
-    """The time, step, id and value of each point, from rows of any number of points."""
+def _split(row: bytes) -> Iterator[bytes]:
+    """A row for each point of a row."""
+    ids_size = (len(row) - _ROW_HEAD) // 2
+    for at in range(_ROW_HEAD, _ROW_HEAD + ids_size, 4):
+        yield row[:_ROW_HEAD] + row[at : at + 4] + row[at + ids_size : at + ids_size + 4]
+
+
+def _unpack_wide_rows(rows: Sequence[bytes], data: bytes) -> tuple[Array, ...]:
+    """Each row's time, step and number of points, and each point's id and value."""
     sizes = np.fromiter(map(len, rows), np.intp, len(rows))
     starts = sizes.cumsum() - sizes
     counts = (sizes - _ROW_HEAD) // _POINT
     earlier = counts.cumsum() - counts
     id_at = np.repeat((starts + _ROW_HEAD) // 4 - earlier, counts) + np.arange(counts.sum())
     return (
-        np.frombuffer(data, "<f8").take(starts // 8).repeat(counts),
-        np.frombuffer(data, "<i8").take(starts // 8 + 1).repeat(counts),
+        np.frombuffer(data, "<f8").take(starts // 8),
+        np.frombuffer(data, "<i8").take(starts // 8 + 1),
+        counts,
         np.frombuffer(data, "<u4").take(id_at),
         np.frombuffer(data, "<f4").take(id_at + counts.repeat(counts)),
     )

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable
 
+from tbwriter._format.records import Encoded
+
 Notify = Callable[[str], None]
 
 
@@ -28,6 +30,10 @@ class Destination:
         """Store the backlog. After an error, what was not stored is still held."""
         with self.lock:
             self.backlog.clear()
+
+    def write_directly(self, records: Encoded) -> list[Encoded] | None:
+        """A short cut past an empty backlog. Unless it stores all, it returns what to `put`."""
+        return [records]
 
     def sync(self) -> None:
         """Make what was written survive a power cut."""

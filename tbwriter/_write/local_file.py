@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tbwriter._format.events import version_record
-from tbwriter._format.records import boundaries
+from tbwriter._format.records import Encoded, boundaries
 from tbwriter._storage import make_directory, whole_file
 from tbwriter._write.atomic import write_and_drop
 from tbwriter._write.destination import Destination, Notify
@@ -75,6 +75,20 @@ class LocalFile(Destination):
                         self._give_up_file()
                     raise
                 self._torn = _torn_part(attempt, len(backlog)) if backlog else b""
+
+    def write_directly(self, records: Encoded) -> list[Encoded] | None:
+        with self.lock:
+            if self.backlog or time.monotonic() >= self._next_look:
+                return [records]
+            try:
+                written = self._open[0].file.write(records)
+            except (IndexError, ValueError, OSError):  # `write` knows what to do about these
+                return [records]
+            if written == len(records):
+                return None
+            self.backlog.extend(records[written:])
+            self._torn = _torn_part(bytes(records), len(self.backlog))
+            return [b""]
 
     def sync(self) -> None:
         with self.lock:

@@ -40,8 +40,10 @@ from tbwriter._values import (
     as_tag,
     as_wall_time,
     flatten,
+    only_item,
 )
 from tbwriter._write.options import DEFAULT_FLUSH_SECS, Options, choose_log_dir, make_options
+from tbwriter._write.spool import WriteThrough
 from tbwriter._write.tags import SCALARS, TagBook
 from tbwriter._write.timer import Timer
 
@@ -122,7 +124,7 @@ class ScalarWriter:
         self._layouts: dict[tuple[Any, ...], _Layout] = {}
         self._sub_runs: dict[str, ScalarWriter] = {}
         self._spool = self._options.make_spool(timer)
-        self._rows = self._spool.rows
+        self._rows = self._spool.rows if self._options.flush_secs else WriteThrough(self._spool)
 
     def add_scalar(
         self,
@@ -138,7 +140,7 @@ class ScalarWriter:
         It is stored as float32. `double_precision` stores the float64 too, for `read_tb`.
         `new_style` stores it as a tensor, as TensorFlow 2 does.
         """
-        if type(scalar_value) not in PLAIN_NUMBERS:
+        if type(scalar_value) is not float and type(scalar_value) not in PLAIN_NUMBERS:
             scalar_value = _as_value(tag, scalar_value)
         if walltime is None and not new_style and not double_precision:
             try:
@@ -366,7 +368,8 @@ def for_each(items: Iterable[_Item], action: Callable[[_Item], None]) -> None:
 
 
 def _as_value(tag: object, value: Any) -> float:
-    return as_float(value, f"the value of {tag!r}")
+    number = value if type(value) is float else only_item(value)
+    return number if type(number) is float else as_float(value, f"the value of {tag!r}")
 
 
 def _series_records(tag: str, columns: dict[str, Array], double: bool) -> Iterator[bytearray]:

@@ -19,8 +19,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from tbwriter._errors import NotAFolderError
-from tbwriter._format.records import boundaries
-from tbwriter._format.scalar_encoder import RowEncoder, count_points
+from tbwriter._format.records import Encoded, boundaries
+from tbwriter._format.scalar_encoder import ROW, RowEncoder, count_points
 from tbwriter._write import process_hooks, timer
 from tbwriter._write.atomic import Turn
 from tbwriter._write.destination import Destination
@@ -30,6 +30,7 @@ BATCH_POINTS = 1 << 13
 _BATCH_BYTES = 1 << 18  # of ready-made records
 _SEGMENT_BYTES = 1 << 23  # a slow destination's timer is woken early from here on
 MAX_WAITING = 1 << 25
+_ONE_POINT = ROW.size
 
 
 class Spool:
@@ -65,7 +66,7 @@ class Spool:
         self._pass_on()
         self._tell()
 
-    def put(self, batches: Iterable[bytes | bytearray]) -> None:
+    def put(self, batches: Iterable[Encoded]) -> None:
         """Queue whole records behind the rows. All are taken or counted before any error."""
         if not self._active:
             self._activate()
@@ -226,3 +227,17 @@ class Spool:
             self._trouble.tell()
             if self._trouble.failure is None:
                 self._set_limit()
+
+
+class WriteThrough(list[bytes]):
+    """Takes the place of `Spool.rows` where each call must write. It is always empty."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+
+    def append(self, row: bytes) -> None:
+        spool = self._spool
+        encoder = spool.encoder
+        records = encoder.encode_one(row) if len(row) == _ONE_POINT else encoder.encode([row])
+        if rest := spool.destination.write_directly(records):
+            spool.put(rest)

@@ -1,0 +1,19 @@
+"""Run tbwriter beside its peers: `python -m benchmarks [section ...]`."""
+
+import argparse
+import importlib
+import importlib.metadata
+import os
+import platform
+
+SECTIONS = ("writing", "reading", "costs", "features")
+PACKAGES = ("numpy", "protobuf", "crc32c", "tensorboard", "torch", "tensorboardX", "tbparse")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+print(f"Python {platform.python_version()} on {platform.machine()}, {os.cpu_count()} cores")
+print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES))
+for section in parser.parse_args().sections or SECTIONS:
+    importlib.import_module(f"benchmarks.{section}").main()

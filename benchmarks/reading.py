@@ -1,0 +1,118 @@
+"""Time per point, from the path to the finished arrays. The files are in the page cache."""
+
+import re
+import subprocess
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import tbparse
+import tensorboard_data_server
+import tensorflow as tf
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import tbwriter
+from benchmarks import harness, loops
+from benchmarks.harness import POINTS, TAGS, at_least, at_most
+from benchmarks.logs import SHAPES
+
+PEER_POINTS = 50_000
+_UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6}
+
+
+def ours(directory: str, tags: Sequence[str], points: int) -> float:
+    runs = []
+    took = harness.seconds(lambda: runs.append(tbwriter.read_tb(directory)))
+    harness.check(runs[0], tags, points)
+    return took
+
+
+def rust_loader(directory: str) -> float:
+    """The time that the loader itself reports, which leaves out its start."""
+    command = [tensorboard_data_server.server_binary(), "--logdir", directory]
+    command += ["--host", "127.0.0.1", "--port", "0", "--reload", "once", "-v", "--die-after-stdin"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as server:
+        for line in server.stderr:
+            assert "WARN" not in line, line
+            if match := re.search(r"Finished load cycle \(([\d.]+)(\w+)\)", line):
+                return float(match[1]) * _UNITS[match[2]]
+    raise RuntimeError("the loader ended without reporting its time")
+
+
+def accumulator(directory: str) -> int:
+    loaded = EventAccumulator(directory, {"scalars": 0, "tensors": 0}).Reload()
+    tags = loaded.Tags()
+    counts = [len(loaded.Scalars(tag)) for tag in tags["scalars"]]
+    return sum(counts + [len(loaded.Tensors(tag)) for tag in tags["tensors"]])
+
+
+def with_tbparse(directory: str) -> int:
+    reader = tbparse.SummaryReader(directory, event_types={"scalars", "tensors"})
+    return len(reader.scalars) or len(reader.tensors)
+
+
+def tensorflow_iterator(directory: str) -> int:
+    (path,) = Path(directory).glob("*tfevents*")
+    events = tf.compat.v1.train.summary_iterator(str(path))
+    return sum(
+        not v.HasField("histo") and not v.HasField("image") for e in events for v in e.summary.value
+    )
+
+
+def peer(count: Callable[[str], int], directory: str, points: int) -> float:
+    counted = []
+    took = harness.seconds(lambda: counted.append(count(directory)))
+    assert counted == [points]
+    return took
+
+
+PEERS = {
+    "`EventAccumulator`": accumulator,
+    "tbparse": with_tbparse,
+    "TF iterator": tensorflow_iterator,
+}
+
+
+def main() -> None:
+    rows, sizes = [], []
+    for name, (write, tags, target) in SHAPES.items():
+        with harness.scratch() as large, harness.scratch() as small:
+            write(large, POINTS)
+            write(small, PEER_POINTS)
+            sizes.append(harness.size_of(large))
+            fast = {"ours": partial(ours, large, tags, POINTS), "rust": partial(rust_loader, large)}
+            took = harness.medians(fast, 7)
+            slow = harness.medians(
+                {n: partial(peer, f, small, PEER_POINTS) for n, f in PEERS.items()}, 3
+            )
+        times = [t / POINTS for t in took.values()] + [t / PEER_POINTS for t in slow.values()]
+        rows.append(
+            [name, *(f"{t * 1e6:.3g}" for t in times), *at_least(times[1] / times[0], target)]
+        )
+        if len(rows) == 1:
+            against_accumulator = times[2] / times[0]
+    header = ["Reading, µs per point", "`read_tb`", "Rust loader", *PEERS, "Against Rust", "Target"]
+    harness.print_table(header, rows)
+
+    with harness.scratch() as tiny:
+        loops.scalars()(tiny, 100)
+        both = {
+            "ours": partial(ours, tiny, TAGS, 100),
+            "peer": partial(peer, accumulator, tiny, 100),
+        }
+        took = harness.medians(both, 31)
+    harness.print_table(
+        ["More", "Measured", "Target"],
+        [
+            ["torch's file, against `EventAccumulator`", *at_least(against_accumulator, 60)],
+            [
+                f"a 5 KB file ({took['ours'] * 1e3:.2g} ms), against `EventAccumulator`",
+                *at_least(took["peer"] / took["ours"], 1),
+            ],
+            [
+                "the size of `add_scalar`'s file, against torch's",
+                *at_most(sizes[1] / sizes[0], 1.05, "x"),
+            ],
+        ],
+    )

@@ -1,0 +1,89 @@
+"""Time per scalar, from opening the writer to the closed file."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tensorboard.summary
+import tensorboardX
+import tensorflow as tf
+import torch
+from torch.utils.tensorboard import SummaryWriter as TorchWriter
+
+import tbwriter
+from benchmarks import harness, loops
+from benchmarks.harness import KEYS, MANY_TAGS, POINTS, TAGS, at_least, at_most
+
+PEER_POINTS = 20_000
+
+
+class TensorFlowWriter:
+    def __init__(self, directory: str) -> None:
+        writer = tf.summary.create_file_writer(directory)
+        writer.set_as_default()
+        self.add_scalar, self.flush, self.close = tf.summary.scalar, writer.flush, writer.close
+
+
+class Floor:
+    def __init__(self, directory: str) -> None: ...
+    def add_scalar(self, tag: str, value: float, step: int) -> None: ...
+    def close(self) -> None: ...
+
+
+PEERS: dict[str, Callable[[str], Any]] = {
+    "torch": TorchWriter,
+    "tensorboardX": tensorboardX.SummaryWriter,
+    "tensorboard.summary.Writer": tensorboard.summary.Writer,
+    "tf.summary": TensorFlowWriter,
+}
+
+
+def trial(loop: loops.Loop, points: int, tags: Sequence[str] = TAGS) -> Callable[[], float]:
+    def microseconds() -> float:
+        with harness.scratch() as directory:
+            took = harness.seconds(partial(loop, directory, points))
+            if tags:
+                harness.check(tbwriter.read_tb(directory), tags, points)
+        return took / points * 1e6
+
+    return microseconds
+
+
+def main() -> None:
+    unbuffered = partial(tbwriter.SummaryWriter, flush_secs=0)
+    flushed = "`flush()` after every 10 points"
+    ours = {  # with the target, as a multiple of the fastest peer's speed
+        "`add_scalar`, Python floats, 10 tags": (trial(loops.scalars(), POINTS), 120),
+        "NumPy scalars as values and steps": (
+            trial(loops.scalars(as_value=np.float32, as_step=np.int64), POINTS),
+            80,
+        ),
+        "0-d torch tensors": (trial(loops.scalars(as_value=torch.tensor), POINTS), 30),
+        "`log` with 20 keys": (trial(loops.dicts, POINTS, KEYS), 250),
+        "`add_series`": (trial(loops.series, POINTS), 800),
+        "`flush_secs=0`": (trial(loops.scalars(unbuffered), POINTS // 5), 20),
+        flushed: (trial(loops.scalars(flush=True), POINTS // 5), 10),
+    }
+    others = {name: trial(loops.scalars(make), PEER_POINTS) for name, make in PEERS.items()}
+    others |= {
+        f"{name}, flushing": trial(loops.scalars(make, flush=True), PEER_POINTS)
+        for name, make in PEERS.items()
+    }
+    huge_queue = partial(TorchWriter, max_queue=10**9)
+    others["torch, huge `max_queue`"] = trial(loops.scalars(huge_queue), PEER_POINTS)
+    others["an empty method call"] = trial(loops.scalars(Floor), POINTS, ())
+    many = {"many": trial(loops.scalars(tags=MANY_TAGS), POINTS, MANY_TAGS)}
+    took = harness.medians(many | {name: run for name, (run, _) in ours.items()} | others)
+
+    rows = []
+    for name, (_, target) in ours.items():
+        peer = min(took[f"{peer}, flushing" if name == flushed else peer] for peer in PEERS)
+        rows.append([name, f"{took[name]:.3g}", *at_least(peer / took[name], target)])
+    ratio = took["many"] / took[next(iter(ours))]
+    rows.insert(
+        1,
+        ["2,000 tags of mixed lengths", f"{took['many']:.3g}", *at_most(ratio, 1.3, "x the cost")],
+    )
+    harness.print_table(["Writing", "µs per scalar", "Ratio", "Target"], rows)
+    harness.print_table(["Peer", "µs per scalar"], [[name, f"{took[name]:.3g}"] for name in others])
