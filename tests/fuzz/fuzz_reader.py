@@ -1,0 +1,67 @@
+"""Fuzz the record and scalar decoders against the plain path, with atheris.
+
+    python -m tests.fuzz.fuzz_reader -max_total_time=600 [CORPUS_DIRECTORY]
+
+Random bytes almost never have valid checksums. So an input is a list of edits: to the payloads
+of well-formed events before they are framed, and then to the framed stream.
+"""
+
+import random
+import sys
+
+import atheris
+
+with atheris.instrument_imports(include=["tbwriter"]):
+    from tbwriter._format import records
+
+from tests.format.test_scalar_decoder import random_event
+from tests.support.oracle import decode, scan
+from tests.support.records import header, record
+
+_rng = random.Random(0)
+_TAGS = ["a", "bb", "ccc", "é" * 4, "eeeee", "f" * 6, "g" * 120, "h" * 129]
+SEEDS = [random_event(_rng, _TAGS).SerializeToString() for _ in range(256)]
+records._VECTOR_BYTES = 16
+
+
+def edit(data, choices):
+    at = choices.ConsumeIntInRange(0, len(data))
+    removed, kind = choices.ConsumeIntInRange(0, 12), choices.ConsumeIntInRange(0, 7)
+    if kind == 0:
+        added = header(choices.ConsumeIntInRange(0, 300))
+    elif kind == 1:
+        added = data[choices.ConsumeIntInRange(0, len(data)) :][:60]
+    else:
+        added = choices.ConsumeBytes(removed if kind < 5 else kind - 5)
+    return data[:at] + added + data[at + removed :]
+
+
+def check(data):
+    choices = atheris.FuzzedDataProvider(data)
+    payloads = []
+    for _ in range(choices.ConsumeIntInRange(1, 12)):
+        original = payload = SEEDS[choices.ConsumeIntInRange(0, len(SEEDS) - 1)]
+        for _ in range(choices.ConsumeIntInRange(0, 3)):
+            payload = edit(payload, choices)
+        payloads += [original, payload] * choices.ConsumeIntInRange(1, 8)
+    stream = b"".join(map(record, payloads))
+    edits = choices.ConsumeIntInRange(0, 3)
+    for _ in range(edits):
+        stream = edit(stream, choices)
+    window = choices.PickValueInList([1 << 20, 64, 700])
+
+    assert records.intact_prefix(stream).size == records._walk(stream)[-1]
+    pieces, position, found = scan(stream, window)[0], 0, []
+    for offset, piece in pieces:  # they tile the stream, and each record is one that is there
+        assert offset == position
+        if isinstance(piece, records.Records):
+            found += piece.payloads()
+            assert stream.startswith(b"".join(map(record, piece.payloads())), offset)
+        position += piece.size if isinstance(piece, records.Records) else piece.length
+    assert edits or found == payloads
+    assert decode(stream, vector=True, window=window) == decode(stream, vector=False, window=window)
+
+
+if __name__ == "__main__":
+    atheris.Setup(sys.argv, check)
+    atheris.Fuzz()
