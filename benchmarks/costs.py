@@ -111,7 +111,9 @@ def training_loop() -> list[str]:
         return total
 
     took = harness.medians({"plain": partial(train, False), "logging": partial(train, True)}, 9)
-    longest = f"longest stall {max(stalls[True]) * 1e3:.2g} ms, {max(stalls[False]) * 1e3:.2g} ms without logging"
+    longest = "longest stall {:.2g} ms, and {:.2g} ms without logging".format(
+        *(max(stalls[logging]) * 1e3 for logging in (True, False))
+    )
     name = f"1 ms steps with 20 scalars each, slowed by ({longest})"
     return [name, *at_most((took["logging"] / took["plain"] - 1) * 100, 2, "%")]
 

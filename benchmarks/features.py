@@ -110,9 +110,8 @@ def export_memory() -> str:
         for path, runs in ((f"{root}/0", 1), (root, 20)):
             peaks += figures(PEAK + script + "print(peak() - base)", path, f"{root}/out.npz")
             assert len(np.load(f"{root}/out.npz")["step"]) == runs * 1_000_000
-    return "`export` peaks at {:.0f} MB for one run of a million points, and {:.0f} MB for twenty.".format(
-        *peaks
-    )
+    one, twenty = map(round, peaks)
+    return f"`export` peaks at {one} MB for one run of a million points, {twenty} MB for twenty."
 
 
 def _row(name: str, took: dict[str, float], unit: str, target: int) -> list[str]:
