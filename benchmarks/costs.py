@@ -1,5 +1,6 @@
 """Scaling, memory, the cost to a training loop, and the import."""
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from benchmarks.harness import KEYS, POINTS, TAGS, at_most, value_at
 # Unlike `ru_maxrss`, Linux's VmHWM does not start from the parent process's peak.
 PEAK = """
 import re, sys, tbwriter
+from tbwriter import *
 def peak():
     return int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6
 base = peak()
@@ -118,17 +120,24 @@ def training_loop() -> list[str]:
     return [name, *at_most((took["logging"] / took["plain"] - 1) * 100, 2, "%")]
 
 
-def import_time() -> list[str]:
-    def timed(modules: str) -> float:
+def import_time() -> list[list[str]]:
+    def timed(statement: str) -> float:
         clock = "time.perf_counter()"
-        return figures(f"import time; t = {clock}; import {modules}; print({clock} - t)")[0]
+        return figures(f"import time; t = {clock}; {statement}; print({clock} - t)")[0]
 
-    base = "numpy, crc32c, tensorboard.compat.proto.event_pb2"
-    took = harness.medians({name: partial(timed, name) for name in ("tbwriter", base)}, 21)
-    name = f"`import tbwriter` ({took['tbwriter'] * 1e3:.0f} ms), against its three dependencies"
-    return [name, *at_most(took["tbwriter"] / took[base], 1.3, "x")]
+    compileall.compile_dir(tbwriter.__path__[0], quiet=1)  # as installing it does
+    base = "import numpy, crc32c, tensorboard.compat.proto.event_pb2"
+    ours = ["import tbwriter", "from tbwriter import SummaryWriter, read_tb"]
+    took = harness.medians({line: partial(timed, line) for line in (base, *ours)}, 21)
+    return [
+        [
+            f"`{line}` ({took[line] * 1e3:.0f} ms), against numpy, crc32c and `event_pb2`",
+            *at_most(took[line] / took[base], 1.3, "x"),
+        ]
+        for line in ours
+    ]
 
 
 def main() -> None:
-    rows = [*scaling(), image_log_memory(), writer_memory(), training_loop(), import_time()]
+    rows = [*scaling(), image_log_memory(), writer_memory(), training_loop(), *import_time()]
     harness.print_table(["Cost", "Measured", "Target"], rows)

@@ -1,17 +1,21 @@
 """Write and read TensorBoard logs, fast and without losing a point."""
 
-from tbwriter._analysis.bands import Band
-from tbwriter._analysis.runs import Runs, read_runs
-from tbwriter._errors import Error
-from tbwriter._experiment.run_dirs import run_dir, setup_summaries, start_run
-from tbwriter._experiment.scores import ScoreTracker
-from tbwriter._items import Audio, Histogram, Image, Tensor, Text
-from tbwriter._read.events import iter_events
-from tbwriter._read.scalars import Tail, read_tb
-from tbwriter._read.summaries import read_summaries
-from tbwriter._read.text.logs import read_monitor
-from tbwriter._series import Run, Series
-from tbwriter._write.writer import SummaryWriter
+import importlib as _importlib
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from tbwriter._analysis.bands import Band
+    from tbwriter._analysis.runs import Runs, read_runs
+    from tbwriter._errors import Error
+    from tbwriter._experiment.run_dirs import run_dir, setup_summaries, start_run
+    from tbwriter._experiment.scores import ScoreTracker
+    from tbwriter._items import Audio, Histogram, Image, Tensor, Text
+    from tbwriter._read.events import iter_events
+    from tbwriter._read.scalars import Tail, read_tb
+    from tbwriter._read.summaries import read_summaries
+    from tbwriter._read.text.logs import read_monitor
+    from tbwriter._series import Run, Series
+    from tbwriter._write.writer import SummaryWriter
 
 __version__ = "0.1.0"
 
@@ -38,3 +42,32 @@ __all__ = [
     "setup_summaries",
     "start_run",
 ]
+
+# A name is imported when it is first used, so that a job that only writes loads no reader.
+_HOMES = {
+    "_analysis.bands": ("Band",),
+    "_analysis.runs": ("Runs", "read_runs"),
+    "_errors": ("Error",),
+    "_experiment.run_dirs": ("run_dir", "setup_summaries", "start_run"),
+    "_experiment.scores": ("ScoreTracker",),
+    "_items": ("Audio", "Histogram", "Image", "Tensor", "Text"),
+    "_read.events": ("iter_events",),
+    "_read.scalars": ("Tail", "read_tb"),
+    "_read.summaries": ("read_summaries",),
+    "_read.text.logs": ("read_monitor",),
+    "_series": ("Run", "Series"),
+    "_write.writer": ("SummaryWriter",),
+}
+
+if not _typing.TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(_importlib.import_module(f"tbwriter.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'tbwriter' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -31,7 +31,8 @@ def test_nothing_optional_is_imported(tmp_path):
 
 @pytest.mark.parametrize("package", [tbwriter, logger])
 def test_nothing_is_public_by_accident(package):
-    public = {name for name in vars(package) if not name.startswith("_")}
+    public = {name for name in dir(package) if not name.startswith("_")}
+    assert all(getattr(package, name) is not None for name in public)
     assert public - {"logger", "integrations"} == set(package.__all__)
 
 

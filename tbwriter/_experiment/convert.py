@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tbwriter._errors import BadValueError, missing_key, warn
-from tbwriter._experiment.scores import Scores, ScoreStatistics
+from tbwriter._experiment.scores import LENGTH_TAG, Scores, ScoreStatistics
 from tbwriter._format.arrays import Array
 from tbwriter._read.discovery import find_folders
 from tbwriter._read.text.logs import is_monitor_file, merge_monitors, monitor_files, read_progress
@@ -17,7 +17,6 @@ from tbwriter._write.writer import SummaryWriter
 
 _PROGRESS = re.compile(r"progress(.*)\.(csv|json)", re.IGNORECASE)
 _STEP_KEYS = ("total_timesteps", "time/total_timesteps", "misc/total_timesteps", "total/steps")
-_LENGTH_TAG = "episode_length"
 
 
 def find_text_logs(root: str) -> dict[str, tuple[str | None, list[str]]]:
@@ -47,7 +46,7 @@ def convert(table: str | None, monitors: list[str], directory: str, step_key: st
         if table and columns:
             notes.append(_add_progress(writer, table, columns, step_key))
         if episodes:
-            taken = columns.keys() & {*Scores._fields, _LENGTH_TAG}
+            taken = columns.keys() & {*Scores._fields, LENGTH_TAG}
             _add_episodes(writer, start, episodes, "monitor/" if taken else "")
             notes.append(f"{len(episodes['r'])} episodes")
     return "; ".join(notes) or "empty"
@@ -89,7 +88,7 @@ def _add_episodes(
         for i, n in enumerate(Scores._fields)
         if i
     }
-    curves[prefix + _LENGTH_TAG] = episodes["l"]
+    curves[prefix + LENGTH_TAG] = episodes["l"]
     curves |= {f"episode/{name}": episodes[name] for name in episodes.keys() - {"r", "l", "t"}}
     for tag, column in curves.items():
         _add_column(writer, tag, column, steps, times)

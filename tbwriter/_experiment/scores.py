@@ -10,6 +10,8 @@ from tbwriter._storage import event_files
 from tbwriter._values import as_count, as_float, as_step, as_tag, as_utf8
 from tbwriter._write.writer import SummaryWriter
 
+LENGTH_TAG = "episode_length"
+
 
 class Scores(NamedTuple):
     """What was logged for one episode. The averages are NaN until there is a finite score."""
@@ -93,11 +95,18 @@ class ScoreTracker:
             score = as_float(score, f"the value of {tag!r}")
         if type(step) is not int or step.bit_length() > 63:
             step = as_step(step, f"the step of {tag!r}")
-        finite = math.isfinite(score)
         with self._writer._lock():
-            scores = self._statistics.add(score)
-            count = len(scores) if finite else 1
-            self._writer._add_row(self._tags[:count], scores[:count], step)
-        if not finite:
-            warn(f"{tag!r} is {score} at step {step}; it is logged, and left out of the averages")
+            return self._record(score, step)
+
+    def _record(
+        self, score: float, step: int, more_tags: tuple[str, ...] = (), more: tuple[float, ...] = ()
+    ) -> Scores:
+        """Log checked values, and more in the same row. Needs the writer's lock."""
+        scores = self._statistics.add(score)
+        if math.isfinite(score):
+            self._writer._add_row(self._tags + more_tags, scores + more, step)
+            return scores
+        tag = self._tags[0]
+        self._writer._add_row((tag, *more_tags), (score, *more), step)
+        warn(f"{tag!r} is {score} at step {step}; it is logged, and left out of the averages")
         return scores

@@ -1,10 +1,11 @@
 """Gather batches of points into one series per tag, and drop what a restart abandoned.
 
-Points are kept in *blocks*, each sorted by tag, so that a point costs no memory beyond its three
-numbers and NumPy's overhead is paid per block and tag, not per batch and tag.
+Batches wait until there are enough of them to be worth sorting by tag. Each tag's share is then
+appended to its own bytearrays, which grow in place and become the result's arrays uncopied.
 """
 
-from dataclasses import dataclass
+import itertools
+from collections import defaultdict
 from typing import Literal
 
 import numpy as np
@@ -17,80 +18,93 @@ Purge = Literal["marked", "never", "rewind"]
 _BLOCK_POINTS = 1 << 17
 
 
-@dataclass
-class _Block:
-    spans: Array  # a row per tag: its number, and where its points start and stop
-    columns: list[Array]  # steps, values, wall times
-    restart: int | None  # the step of a restart that came right after these points
+class _Columns:
+    """The points of one tag."""
+
+    def __init__(self) -> None:
+        self._steps, self._values, self._times = bytearray(), bytearray(), bytearray()
+        self._dtype: type = np.float32
+        self._ends: dict[int, int] = {}  # by number of earlier restarts: where those points end
+
+    def extend(self, steps: Array, values: Array, times: Array, wide: bool, restarts: int) -> None:
+        if wide and self._dtype is np.float32:
+            self._values = bytearray(np.frombuffer(self._values, np.float32).astype(np.float64))
+            self._dtype = np.float64
+        self._steps += steps.data
+        self._values += values.astype(self._dtype, copy=False).data
+        self._times += times.data
+        self._ends[restarts] = len(self._steps) // steps.itemsize
+
+    def series(self, cutoffs: list[int]) -> Series:
+        """`cutoffs[n]` is the lowest step among restart `n` and those after it."""
+        steps = np.frombuffer(self._steps, np.int64)
+        whole = Series(steps, np.frombuffer(self._values, self._dtype), np.frombuffer(self._times))
+        if not cutoffs:
+            return whole
+        keep, start = np.ones(len(steps), bool), 0
+        for restarts, end in self._ends.items():
+            if restarts < len(cutoffs):
+                keep[start:end] = steps[start:end] < cutoffs[restarts]
+            start = end
+        return _only(whole, keep)
 
 
 class Collector:
-    """Takes points whose `tag_ids` number the tags from 0."""
+    """Takes points whose `tag_ids` number the tags from 0.
 
-    def __init__(self) -> None:
+    `wide` holds the tags that need float64; the caller adds to it before it adds their points.
+    """
+
+    def __init__(self, wide: set[int]) -> None:
+        self._wide = wide
         self._batches: list[Points] = []
         self._waiting = 0
-        self._blocks: list[_Block] = []
+        self._columns: dict[int, _Columns] = defaultdict(_Columns)
+        self._restarts: list[int] = []
 
     def add(self, points: Points) -> None:
         self._batches.append(points)
         self._waiting += len(points.steps)
         if self._waiting >= _BLOCK_POINTS:
-            self._seal()
+            self._distribute()
 
     def restart(self, step: int) -> None:
         """Drop the points so far whose step is `step` or more."""
-        self._seal()
-        if self._blocks:
-            last = self._blocks[-1]
-            last.restart = step if last.restart is None else min(last.restart, step)
+        self._distribute()
+        self._restarts.append(step)
 
-    def finish(self, wide: set[int]) -> dict[int, Series]:
-        """The series by tag number. Those in `wide` get float64 values."""
-        self._seal()
-        self._drop_abandoned()
-        spans: dict[int, list[tuple[_Block, int, int]]] = {}
-        for block in self._blocks:
-            for tag, start, stop in block.spans.tolist():
-                if start < stop:
-                    spans.setdefault(tag, []).append((block, start, stop))
-        columns: dict[int, list[Array]] = {tag: [] for tag in spans}
-        for dtype in (np.int64, np.float32, np.float64):  # a column at a time, to free it early
-            for tag, parts in spans.items():
-                pieces = [block.columns[0][start:stop] for block, start, stop in parts]
-                as_type = np.float64 if dtype is np.float32 and tag in wide else dtype
-                columns[tag].append(np.concatenate(pieces, dtype=as_type))
-            for block in self._blocks:
-                del block.columns[0]
-        return {tag: Series(*arrays) for tag, arrays in columns.items()}
+    def finish(self) -> dict[int, Series]:
+        """The series that have points, by tag number."""
+        self._distribute()
+        cutoffs = list(itertools.accumulate(reversed(self._restarts), min))[::-1]
+        found = {tag: self._columns.pop(tag).series(cutoffs) for tag in list(self._columns)}
+        return {tag: series for tag, series in found.items() if len(series)}
 
-    def _seal(self) -> None:
+    def _distribute(self) -> None:
         batches, self._batches = self._batches, []
         waiting, self._waiting = self._waiting, 0
         if not waiting:
             return
-        tags, *columns = (np.concatenate(column) for column in zip(*batches, strict=True))
+        tags, *columns = map(np.concatenate, zip(*batches, strict=True))
+        counts = np.bincount(tags)
         # NumPy sorts integers of one or two bytes in linear time.
-        tags = tags.astype(np.min_scalar_type(tags.max()))
-        order = tags.argsort(kind="stable")
-        tags = tags.take(order)
-        edges = np.concatenate([[0], np.flatnonzero(tags[1:] != tags[:-1]) + 1, [waiting]])
-        spans = np.stack([tags[edges[:-1]], edges[:-1], edges[1:]], axis=1)
-        self._blocks.append(_Block(spans, [column.take(order) for column in columns], None))
-
-    def _drop_abandoned(self) -> None:
-        cutoff = None
-        for block in reversed(self._blocks):
-            if block.restart is not None:
-                cutoff = block.restart if cutoff is None else min(cutoff, block.restart)
-            if cutoff is not None:
-                keep = block.columns[0] < cutoff
-                block.spans[:, 1:] = np.append(0, keep.cumsum())[block.spans[:, 1:]]
-                block.columns = [column[keep] for column in block.columns]
+        order = tags.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")
+        steps, values, times = (column.take(order) for column in columns)
+        (present,), start = counts.nonzero(), 0
+        for tag, count in zip(present.tolist(), counts[present].tolist(), strict=True):
+            own, start = slice(start, start + count), start + count
+            self._columns[tag].extend(
+                steps[own], values[own], times[own], tag in self._wide, len(self._restarts)
+            )
 
 
 def rewound(series: Series) -> Series:
     """Apply the Rust loader's rule: a point removes earlier ones at the same or a higher step."""
     lowest_later = np.minimum.accumulate(series.step[:0:-1])[::-1]
-    keep = np.append(series.step[:-1] < lowest_later, True)
+    return _only(series, np.append(series.step[:-1] < lowest_later, True))
+
+
+def _only(series: Series, keep: Array) -> Series:
+    if keep.all():
+        return series
     return Series(series.step[keep], series.value[keep], series.wall_time[keep])

@@ -101,7 +101,7 @@ class _RunReader:
         self._wide: set[int] = set()
 
     def read(self, location: str, files: Iterable[EventFile], purge: Purge) -> Run:
-        collector = Collector()
+        collector = Collector(self._wide)
         damage: list[Damage] = []
         restarts: list[int] = []
         with np.errstate(invalid="ignore"):  # a signalling NaN is a value like any other
@@ -111,7 +111,7 @@ class _RunReader:
                         damage.append(piece)
                     else:
                         restarts += self._take(file, piece, collector, damage, purge)
-            by_number = collector.finish(self._wide)
+            by_number = collector.finish()
         wanted = {tag for tag in self._numbers if self._filter.selects(tag, self._numbers)}
         series = {
             tag: rewound(by_number[number]) if purge == "rewind" else by_number[number]

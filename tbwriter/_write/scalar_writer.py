@@ -193,32 +193,30 @@ class ScalarWriter:
             step = as_step(step, f"the step of {reprlib.repr(tags)}")
         if walltime is not None:
             walltime = as_wall_time(walltime, f"the walltime of {reprlib.repr(tags)}")
-        self._add_row(tags, numbers, step, walltime, counted=True)
+        with self._spool.destination.lock:
+            self._add_row(tags, numbers, self._next_step if step is None else step, walltime, True)
 
     def _add_row(
         self,
         tags: tuple[Any, ...],
         numbers: tuple[Any, ...],
-        step: int | None,
+        step: int,
         walltime: float | None = None,
-        *,
         counted: bool = False,
     ) -> None:
-        """Log plain numbers, all or none. Only a `counted` row moves the step counter of `log`."""
+        """Log plain numbers, all or none. Needs the lock, for the step counter and the limit."""
+        walltime = time() if walltime is None else walltime
+        try:
+            pack, ids = self._layouts[tags]
+            row = pack(walltime, step, ids, *numbers)
+        except (KeyError, OverflowError, struct.error):
+            row = self._pack_carefully(tags, numbers, step, walltime)
+        if counted:
+            self._next_step = step + 1
         spool = self._spool
-        with spool.destination.lock:  # for the step counter and the limit
-            step = self._next_step if step is None else step
-            walltime = time() if walltime is None else walltime
-            try:
-                pack, ids = self._layouts[tags]
-                row = pack(walltime, step, ids, *numbers)
-            except (KeyError, OverflowError, struct.error):
-                row = self._pack_carefully(tags, numbers, step, walltime)
-            if counted:
-                self._next_step = step + 1
-            if tags:
-                self._rows.append(row)
-                spool.limit -= len(tags) - 1  # the limit counts rows, and this one weighs more
+        if tags:
+            self._rows.append(row)
+            spool.limit -= len(tags) - 1  # the limit counts rows, and this one weighs more
         if len(self._rows) > spool.limit:
             spool.attend()
 
@@ -352,6 +350,8 @@ class ScalarWriter:
 
 def check_moment(tag: str, step: Any, walltime: Any) -> tuple[int, float]:
     """The step and the wall time of a call."""
+    if walltime is None and (step is None or (type(step) is int and step.bit_length() < 64)):
+        return step or 0, time()
     return as_step(step, f"the step of {tag!r}"), as_wall_time(walltime, f"the walltime of {tag!r}")
 
 

@@ -42,11 +42,7 @@ class EpisodeRecorder:
         self._board = None if writer is None else Scoreboard.of(writer)
         self._writer = writer
         self._file = None if filename is None else MonitorFile(filename, header, keywords)
-        self._total_steps = 0
         self._episodes: list[tuple[Any, int, float]] = []
-
-    def get_total_steps(self) -> int:
-        return self._total_steps
 
     def get_episode_rewards(self) -> list[Any]:
         """Each episode's return: a float, or an array or dict if the rewards are."""

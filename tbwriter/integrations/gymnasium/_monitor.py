@@ -50,8 +50,9 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], EpisodeRecorder):
             step_interval,
         )
         self._running = False
+        self._earlier_steps = 0
         self._score: Any = 0.0
-        self._first_step = 0
+        self._length = 0  # of the running episode
         self._reset_values: dict[str, Any] = {}
 
     def reset(
@@ -59,7 +60,8 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], EpisodeRecorder):
     ) -> tuple[Any, dict[str, Any]]:
         self._reset_values = self._check_reset(self._running, seed, options)
         result = self.env.reset(seed=seed, options=options)
-        self._running, self._score, self._first_step = True, 0.0, self._total_steps
+        self._earlier_steps += self._length
+        self._running, self._score, self._length = True, 0.0, 0
         return result
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
@@ -74,7 +76,7 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], EpisodeRecorder):
         else:
             self._score = add_reward(self._score, reward)
             terminated, truncated = _all_done(terminated, truncated), False
-        self._total_steps += 1
+        self._length += 1
         board = self._board
         if board is not None:
             board.step += 1
@@ -82,10 +84,12 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], EpisodeRecorder):
                 board.progress(*components(add_reward(0.0, reward)))
         if terminated or truncated:
             self._running = False
-            length = self._total_steps - self._first_step
-            episode = self._finish(self._score, length, self._reset_values, info)
+            episode = self._finish(self._score, self._length, self._reset_values, info)
             return observation, reward, result[2], result[3], {**info, "episode": episode}
         return result
+
+    def get_total_steps(self) -> int:
+        return self._earlier_steps + self._length
 
     def close(self) -> None:
         try:

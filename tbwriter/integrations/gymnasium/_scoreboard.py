@@ -7,7 +7,7 @@ removes the earlier ones of its tag at the same or a higher step.
 import time
 from collections.abc import Mapping
 
-from tbwriter._experiment.scores import ScoreTracker
+from tbwriter._experiment.scores import LENGTH_TAG, ScoreTracker
 from tbwriter._write.writer import SummaryWriter
 
 
@@ -28,8 +28,7 @@ class Scoreboard:
     def episode(self, total: float, parts: Mapping[str, float], length: int) -> None:
         with self._writer._lock():  # so that threads log their steps in rising order
             step = self.step
-            self._total.record(total, step)
-            self._writer.add_scalar("episode_length", length, step)
+            self._total._record(total, step, (LENGTH_TAG,), (length,))
             for name, score in parts.items():
                 self._tracker(f"{name}/").record(score, step)
 

@@ -48,6 +48,7 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
         self._started = False
+        self._total_steps = 0
         self._running = np.zeros(self.num_envs, bool)
         self._lengths = np.zeros(self.num_envs, np.int64)
         self._scores: dict[Any, Array] = {}  # by the rewards' key; None unless they are a dict
@@ -90,6 +91,9 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
         if done.any():
             info = {**info, **self._finish_all(done, info)}
         return observations, rewards, terminations, truncations, info
+
+    def get_total_steps(self) -> int:
+        return self._total_steps
 
     def close(self, **kwargs: Any) -> None:
         try:
