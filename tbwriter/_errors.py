@@ -5,10 +5,11 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
+_Item = TypeVar("_Item")
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
@@ -82,6 +83,18 @@ def listing(names: Sequence[object], most: int = 20) -> str:
 def check_choice(argument: str, value: object, choices: Sequence[object]) -> None:
     if value not in choices:
         raise BadValueError(f"{argument} must be one of {listing(choices)}, not {value!r}")
+
+
+def for_each(items: Iterable[_Item], action: Callable[[_Item], None]) -> None:
+    """Do it for every item, even if it fails for some; then raise the first error."""
+    errors = []
+    for item in items:
+        try:
+            action(item)
+        except Exception as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
 
 
 def require(module: str, extra: str) -> Any:

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 # A leading apostrophe keeps a spreadsheet from running a formula. Text that already has some in
 # front of a formula's sign gets one more, so that removing one is always right.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
+DELIMITERS = ",;\t|"  # all that a reader may guess
+_NEEDS_QUOTES = re.compile(f'[{DELIMITERS}"\r\n]')
 
 
 def cell(value: object) -> str:
@@ -19,7 +20,14 @@ def cell(value: object) -> str:
 
 
 def row(values: Iterable[object]) -> str:
-    return (",".join(map(cell, values)) or '""') + "\n"
+    """A row with no values starts with quotes, so that it is not taken for a blank one."""
+    text = ",".join(map(cell, values))
+    return f"{text}\n" if text.strip(",") else f'""{text}\n'
+
+
+def header(names: Iterable[str]) -> str:
+    """A first name that starts with a digit is quoted, so that the row is not taken for data."""
+    return re.sub(r"^[0-9][^,\n]*", r'"\g<0>"', row(names))
 
 
 def original_text(text: str) -> str:

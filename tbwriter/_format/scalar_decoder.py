@@ -25,6 +25,8 @@ from tbwriter._format.tensors import scalar_of
 _WIDTHS = (24, 32, 48, 64, 96, 128, 256, 512)
 _VECTOR_BYTES = 1 << 13  # below this, protobuf beats NumPy's fixed costs
 _VECTOR_EVENTS = 8  # the same for one round of `_split_values`
+_NARROW_ROW = np.dtype("i8, i4, i8, f4, f8")  # a record's index, and the columns of `Points`
+_WIDE_ROW = np.dtype("i8, i4, i8, f8, f8")
 
 
 class Points(NamedTuple):
@@ -104,7 +106,7 @@ class ScalarDecoder:
                     findings.invalid.append((index, f"the value of {tag_of(value)!r}: {error}"))
             if is_restart(event):
                 findings.restarts.append((index, event.step))
-        table = np.array(rows, f"i8, i4, i8, {'f8' if any_wide else 'f4'}, f8")
+        table = np.array(rows, _WIDE_ROW if any_wide else _NARROW_ROW)
         owners, *columns = (table[f"f{index}"] for index in range(5))
         return Points(*columns), owners
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from tbwriter._errors import BadValueError, NotFoundError, StorageError, listing
+from tbwriter._errors import BadValueError, NotFoundError, listing
 from tbwriter._storage import (
     event_files,
     is_directory,
@@ -37,13 +37,17 @@ def find_folders(root: str, wanted: Callable[[str], bool]) -> dict[str, str]:
     links: list[tuple[str, str]] = []
     while folders or links:  # links last, so that a run is known by its real name
         name, location = folders.pop() if folders else links.pop()
-        if not is_url(location):
-            if (real := os.path.realpath(location)) in seen:
-                continue
-            seen.add(real)
         try:
+            if not is_url(location):
+                status = os.stat(location)  # some network file systems have no inode numbers
+                identity = (
+                    (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(location)
+                )
+                if identity in seen:
+                    continue
+                seen.add(identity)
             children, files = list_directory(location)
-        except StorageError:
+        except OSError:
             if name == ".":
                 raise
             runs[name] = location

@@ -10,14 +10,14 @@ import os
 import reprlib
 import struct
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from time import time
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 
-from tbwriter._errors import BadTypeError, BadValueError
+from tbwriter._errors import BadTypeError, BadValueError, for_each
 from tbwriter._format.arrays import Array
 from tbwriter._format.events import restart_records
 from tbwriter._format.records import frame
@@ -48,7 +48,6 @@ from tbwriter._write.tags import SCALARS, TagBook
 from tbwriter._write.timer import Timer
 
 _Self = TypeVar("_Self", bound="ScalarWriter")
-_Item = TypeVar("_Item")
 _Layout = tuple[Callable[..., bytes], bytes]  # how to pack a row for some keys, and their ids
 
 _pack_row = ROW.pack
@@ -353,18 +352,6 @@ def check_moment(tag: str, step: Any, walltime: Any) -> tuple[int, float]:
     if walltime is None and (step is None or (type(step) is int and step.bit_length() < 64)):
         return step or 0, time()
     return as_step(step, f"the step of {tag!r}"), as_wall_time(walltime, f"the walltime of {tag!r}")
-
-
-def for_each(items: Iterable[_Item], action: Callable[[_Item], None]) -> None:
-    """Do it for every item, even if it fails for some; then raise the first error."""
-    errors = []
-    for item in items:
-        try:
-            action(item)
-        except Exception as error:
-            errors.append(error)
-    if errors:
-        raise errors[0]
 
 
 def _as_value(tag: object, value: Any) -> float:

@@ -8,14 +8,14 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from tbwriter._errors import BadTypeError, BadValueError, warn
+from tbwriter._errors import BadTypeError, BadValueError, for_each, warn
 from tbwriter._format.hparams import plain_hparams
 from tbwriter._format.kinds import audio, embedding, graph, histogram, image, mesh, pr_curve, text
 from tbwriter._format.kinds.layout import layout_value
 from tbwriter._format.kinds.tensor import plain_tensor
 from tbwriter._values import as_float, as_step, as_tag, as_wall_time, flatten
 from tbwriter._write.names import check_sub_run_name
-from tbwriter._write.scalar_writer import ScalarWriter, check_moment, for_each
+from tbwriter._write.scalar_writer import ScalarWriter, check_moment
 from tbwriter._write.sessions import add_session
 
 

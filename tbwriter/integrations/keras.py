@@ -5,10 +5,10 @@ from typing import Any
 
 import keras
 
+from tbwriter._errors import for_each
 from tbwriter._storage import StrPath, as_location, join
 from tbwriter._values import as_count, as_step, flatten
 from tbwriter._write.any_value import add_any
-from tbwriter._write.scalar_writer import for_each
 from tbwriter._write.writer import SummaryWriter
 
 __all__ = ["Callback"]

@@ -8,9 +8,9 @@ try:
 except ImportError:  # the same library under its older name
     import pytorch_lightning as pl
 
+from tbwriter._errors import for_each
 from tbwriter._format.hparams import plain_hparams
 from tbwriter._values import flatten
-from tbwriter._write.scalar_writer import for_each
 from tbwriter._write.writer import SummaryWriter
 
 __all__ = ["Logger"]

@@ -6,9 +6,9 @@ from typing import Any
 
 from stable_baselines3.common import logger as sb3
 
+from tbwriter._errors import for_each
 from tbwriter._storage import StrPath
 from tbwriter._write.any_value import add_any
-from tbwriter._write.scalar_writer import for_each
 from tbwriter._write.writer import SummaryWriter
 
 __all__ = ["OutputFormat", "configure"]

@@ -7,10 +7,10 @@ from typing import Any
 
 from transformers import TrainerCallback
 
+from tbwriter._errors import for_each
 from tbwriter._storage import StrPath, as_location, join
 from tbwriter._write.any_value import add_any
 from tbwriter._write.options import choose_log_dir
-from tbwriter._write.scalar_writer import for_each
 from tbwriter._write.writer import SummaryWriter
 
 __all__ = ["Callback"]

@@ -4,18 +4,17 @@ import contextlib
 import os
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from tbwriter._errors import BadValueError, check_choice
 from tbwriter._ranks import mpi_rank
 from tbwriter._storage import StrPath, as_location, is_url, make_directory
 from tbwriter.logger._logger import DEBUG, ERROR, INFO, WARN, Logger
 from tbwriter.logger._outputs import FORMATS, HumanOutputFormat, make_output_format
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 Logger.DEFAULT = Logger.CURRENT = Logger(None, [HumanOutputFormat(sys.stdout)])
 
@@ -84,32 +83,22 @@ def set_level(level: int) -> None:
     Logger.CURRENT.set_level(level)
 
 
-class ProfileKV:
-    """A context manager that adds the seconds spent in it to `wait_<name>`."""
+class ProfileKV(contextlib.ContextDecorator):
+    """Adds the seconds spent in a `with` block, or in a decorated function, to `wait_<name>`."""
 
     def __init__(self, name: str) -> None:
         self._key = f"wait_{name}"
-        self._starts: list[float] = []
+        self._starts: dict[int, list[float]] = {}  # by thread; a function may call itself
 
     def __enter__(self) -> None:
-        self._starts.append(time.perf_counter())
+        self._starts.setdefault(threading.get_ident(), []).append(time.perf_counter())
 
     def __exit__(self, *exc_info: object) -> None:
-        logkv(self._key, getkvs().get(self._key, 0.0) + time.perf_counter() - self._starts.pop())
+        seconds = time.perf_counter() - self._starts[threading.get_ident()].pop()
+        logkv(self._key, getkvs().get(self._key, 0.0) + seconds)
 
 
-profile_kv = ProfileKV
-
-
-def profile(name: str) -> Callable[[_Function], _Function]:
-    """A decorator that does what `ProfileKV` does, for each call."""
-
-    @contextlib.contextmanager
-    def timed() -> Iterator[None]:
-        with ProfileKV(name):
-            yield
-
-    return timed()
+profile = profile_kv = ProfileKV
 
 
 def configure(

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
+from tbwriter._errors import for_each
 from tbwriter._values import as_float, as_step
-from tbwriter._write.scalar_writer import for_each
 from tbwriter.logger._outputs import KVWriter, SeqWriter, TensorBoardOutputFormat
 
 DEBUG = 10

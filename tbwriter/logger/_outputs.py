@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, TextIO
 
-from tbwriter._errors import BadValueError, NotFoundError, check_choice
+from tbwriter._errors import BadValueError, NotFoundError, check_choice, for_each
 from tbwriter._format import cells
 from tbwriter._read.events import iter_events
 from tbwriter._read.text.delimited import split_own_file
@@ -15,7 +15,6 @@ from tbwriter._read.text.table import read_lines
 from tbwriter._storage import StrPath, as_location, event_files
 from tbwriter._values import as_plain, as_step
 from tbwriter._write.any_value import add_any
-from tbwriter._write.scalar_writer import for_each
 from tbwriter._write.writer import SummaryWriter
 from tbwriter.logger._text_file import TextFile
 
@@ -93,10 +92,12 @@ class CSVOutputFormat(KVWriter):
 
     def writekvs(self, kvs: Mapping[Any, Any]) -> None:
         values = _plain(kvs)
+        if self._file.was_touched():  # by another logger on the same directory, say
+            self.keys = self._read()[0]
         if new := sorted(values.keys() - self.keys):
             padding = "," * len(new) + "\n"
             self._file.replace(
-                [cells.row(self.keys + new), *(r + padding for r in self._read()[1])]
+                [cells.header(self.keys + new), *(r + padding for r in self._read()[1])]
             )
             self.keys += new
         if values:

@@ -20,16 +20,22 @@ class TextFile:
             backups = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(1))
             path.rename(next(backup for backup in backups if not os.path.lexists(backup)))
         path.touch()
-        self._may_be_cut = resume
+        self._as_left: tuple[int, int] | None = None
+
+    def was_touched(self) -> bool:
+        """Whether the file may differ from how the last successful write left it."""
+        if not self.path.exists():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.touch()
+        return _state(self.path.stat()) != self._as_left
 
     def append(self, text: str) -> None:
         """Add whole lines. A line that a crash or a full disk cut short is ended first."""
-        if self._may_be_cut and not self._ends_a_line():
+        if self.was_touched() and not self._ends_a_line():
             text = "\n" + text
-        self._may_be_cut = True
         with self.path.open("ab") as file:
             file.write(_encode(text))
-        self._may_be_cut = False
+        self._as_left = _state(self.path.stat())
 
     def replace(self, lines: Iterable[str]) -> None:
         with whole_file(self.path) as file:
@@ -39,6 +45,10 @@ class TextFile:
         with self.path.open("a+b") as file:
             file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
             return file.read() in (b"", b"\n", b"\r")
+
+
+def _state(status: os.stat_result) -> tuple[int, int]:
+    return status.st_ino, status.st_size
 
 
 def _encode(text: str) -> bytes:

@@ -203,3 +203,31 @@ def test_videos(writer):
     assert videos == [(1, [10, 20, 0, 10]), (8, [20])]
     with pytest.raises(ValueError, match="rgb_array"):
         VideoRecorder(gym.make("CartPole-v1"), writer, bool)
+
+
+@pytest.mark.parametrize(("limit", "length"), [(2, 2), (9, 3)])
+def test_flags_for_several_agents(limit, length):
+    class Agents(gym.Wrapper):
+        def step(self, action):
+            observation, _, done, _, info = self.env.step(action)
+            reward = 1.0 if info["n"] == 1 else {"a": 1}
+            return observation, reward, {"a": True, "b": done}, {"a": False, "b": False}, info
+
+    env = Monitor(gym.wrappers.TimeLimit(Agents(Counting()), limit))
+    env.reset()
+    infos = [env.step(0)[4] for _ in range(length)]
+    assert infos[-1]["episode"]["r"] == {"other": 1, "a": length - 1}
+
+
+def test_a_missing_keyword_costs_a_vector_no_episode(tmp_path):
+    env = VectorMonitor(
+        SyncVectorEnv([lambda: Counting(1)] * 3), tmp_path, info_keywords=["absent"]
+    )
+    env.reset()
+    with pytest.raises(KeyError, match="absent"):
+        env.step([0, 0, 0])
+    assert len(read_monitor(tmp_path)["r"]) == 3
+
+
+def test_a_monitor_can_be_made_again_from_its_spec():
+    assert isinstance(gym.make(Monitor(gym.make("CartPole-v1")).spec), Monitor)

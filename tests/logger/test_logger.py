@@ -149,7 +149,7 @@ def test_numpy_values_in_every_output(tmp_path):
     dump(
         {"a": np.float32(0.1), "b": np.ones((1, 1), int), "c": np.arange(2), "d": np.True_, 5: None}
     )
-    assert (tmp_path / "out/progress.csv").read_text() == '5,a,b,c,d\n,0.1,1,"[0, 1]",True\n'
+    assert (tmp_path / "out/progress.csv").read_text() == '"5",a,b,c,d\n,0.1,1,"[0, 1]",True\n'
     expected = '{"a": 0.1, "b": 1, "c": [0, 1], "d": true, "5": null}\n'
     assert (tmp_path / "out/progress.json").read_text() == expected
     assert list(tbwriter.read_tb("out")) == ["a", "b", "d"]
@@ -207,3 +207,48 @@ def test_a_restart_keeps_backups():
         dump({"a": value})
     names = ("progress.1.csv", "progress.2.csv", "progress.csv")
     assert [logger.read_csv(f"out/{name}")["a"][0] for name in names] == [0, 1, 2]
+
+
+def test_two_loggers_on_one_directory_keep_columns_apart():
+    logger.configure("out", ["csv"])
+    dump({"a": 1})
+    with logger.scoped_configure("out", ["csv"], resume=True):
+        dump({"b": 2})
+    dump({"a": 3, "c": 4})
+    np.testing.assert_array_equal(
+        logger.read_csv("out/progress.csv")[["a", "b", "c"]],
+        [[1, np.nan, np.nan], [np.nan, 2, np.nan], [3, np.nan, 4]],
+    )
+    os.remove("out/progress.csv")
+    dump({"c": 5})
+    assert logger.read_csv("out/progress.csv").to_dict("list") == {"c": [5]}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"hash": ["1234e56", "0012345", "a1b2c3d"]},
+        {"hs": ["64,64", "wide", "128,128"], "x": [0.5, 1.5, 2.5]},
+        {"mixed": [1, "two", 3.5]},
+        {"|grad|": ["a|b", "c|d"]},
+        {"0": [1, 2], "1": [3, 4]},
+        {"loss": [1], "loss ": [2]},
+        {"a": [1.0, None, 3.0]},
+        {"a": [1.0, None], "b": [2.0, None]},
+    ],
+    ids=str,
+)
+def test_what_the_logger_wrote_reads_back(columns):
+    logger.configure("out", ["csv"])
+    for values in zip(*columns.values(), strict=True):
+        dump(dict(zip(columns, values, strict=True)))
+    frame = logger.read_csv("out/progress.csv")
+    assert frame.astype(object).where(frame.notna(), None).to_dict("list") == columns
+
+
+def test_a_cut_character_does_not_change_the_files_encoding(tmp_path):
+    (tmp_path / "progress.csv").write_bytes("ε,note\n1,é\n2,".encode() + b"\xc3")
+    with pytest.warns(UserWarning, match="escaped its bad bytes"):  # noqa: PT031
+        logger.configure(tmp_path, ["csv"], resume=True)
+        dump({"ε": 3, "new": 0})
+    assert logger.read_csv(tmp_path / "progress.csv")["ε"].tolist() == [1, 2, 3]

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,10 @@ RESAVED = {
     "hint": "sep=;\n" + SEMICOLONS,
     "blank rows": PLAIN.replace("\n", "\n\n,,,\n"),
     "title": "Results,,,\nExported,2024,,\n" + PLAIN,
+    "title as wide as the table": "My run,seed 3,final,best\n" + PLAIN,
+    "spaces": PLAIN.replace(",", ", "),
+    "accounting": PLAIN.replace("-2.125", "(2.125)"),
+    "quoted decimal commas": re.sub(r"(-?\d+),(\d+)", r'"\1,\2"', SEMICOLONS).replace(";", ","),
     "capitals": PLAIN.replace("r,l,t", "R,L,T"),
     "split header": PLAIN.replace(HEADER, '"#{""t_start"": 100.5"," ""env_id"": ""x""}",,\n'),
     "padded": PLAIN.replace("\n", ",,\n"),
@@ -53,6 +59,7 @@ def test_a_file_saved_again_gives_the_same_numbers(tmp_path, content):
     [
         ("r;l;t\n1,234;5;6\n", "line 2 has '1,234', which may have a decimal mark"),
         ("r;l;t\n1,5;5;6.5\n", "decimal mark is unclear"),
+        ("r;l;t\n6.442.953;1000;16.512.359\n", "line 2 has '6.442.953'"),
         ("1,2,3\n4,5,6\n", "no row of column names"),
         ("r,l,r\n1,2,3\n", "two columns 'r'"),
         ("a,b\n1,2\n", "needs the columns r, l and t"),
@@ -75,13 +82,22 @@ def test_garbled_rows_are_skipped_by_line(tmp_path):
 
 
 def test_progress_tables(tmp_path):
-    frame = logger.read_csv(saved(tmp_path, '#n,size,on,x\n1,"64,128",True,NA\n2,,False,2.5\n'))
+    with pytest.warns(UserWarning, match="kept 'size' as text"):
+        frame = logger.read_csv(saved(tmp_path, '#n,size,on,x\n1,"64,128",True,NA\n2,,False,2.5\n'))
     assert frame["#n"].tolist() == [1, 2] and frame["size"][0] == "64,128"
     assert frame["on"].tolist() == [True, False]
     np.testing.assert_array_equal(frame["x"], [np.nan, 2.5])
     with pytest.warns(UserWarning, match="lines 3$"):
         frame = logger.read_json(saved(tmp_path, '\ufeff{"a": NaN}\n\n{"a"\r\n{"b": "0"}'))
     assert frame.shape == (2, 2) and frame["b"][1] == "0"
+
+
+def test_doubtful_progress_rows_warn(tmp_path):
+    with pytest.warns(UserWarning, match="1 garbled rows, at lines 3"):
+        frame = logger.read_csv(saved(tmp_path, "loss,step\n1.5,1\n2.5.75,2\n3.5,3\n"))
+    assert frame["loss"].tolist() == [1.5, 3.5]
+    with pytest.warns(UserWarning, match="took line 1 for the column names"):
+        logger.read_csv(saved(tmp_path, "PPO run 3, seed 1\nloss,step\n1.5,10\n2,11\n"))
 
 
 @pytest.fixture

@@ -4,19 +4,26 @@ import contextlib
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Collection, Iterator
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from tbwriter._errors import BadValueError
-from tbwriter._format.cells import original_text
-from tbwriter._read.text.numbers import decimal_mark, is_number, parse_column
+from tbwriter._format.cells import DELIMITERS, original_text
+from tbwriter._read.text.numbers import (
+    decimal_mark,
+    is_number,
+    may_be_text,
+    parse_column,
+    parse_text,
+    with_garbled_numbers,
+)
 from tbwriter._read.text.table import Table
 
-_DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
 # A spreadsheet may have split a monitor's header into cells and doubled its quotes.
 _MONITOR_HEADER = re.compile(r'[\s",;]*#\s*\{')
+_ROW_OF_NONE = re.compile(r'"",*\s*')  # how `cells.row` tells it from a blank row
 _T_START = re.compile(r't_start"*\s*:\s*([0-9]+(?:[.,][0-9]+)?)')
 
 
@@ -32,7 +39,8 @@ class _Layout(NamedTuple):
     header: _Row
 
 
-def parse_delimited(lines: list[str]) -> Table:
+def parse_delimited(lines: list[str], numeric: Collection[str] = ()) -> Table:
+    """`numeric` names columns, in lower case, that the file must have and that hold numbers."""
     table, lines = Table(), list(lines)
     for index, line in enumerate(lines[:20]):
         if _MONITOR_HEADER.match(line) and (start := _T_START.search(line)):
@@ -41,8 +49,8 @@ def parse_delimited(lines: list[str]) -> Table:
     if lines and re.fullmatch(r'"?sep=."?\s*', lines[0]):  # Excel's hint
         lines[0] = ""
     with _long_cells():
-        if layout := _best_layout(lines):
-            _fill(table, lines, layout)
+        if layout := _best_layout(lines, numeric):
+            _fill(table, lines, layout, numeric)
         elif first := next(_rows(lines, 0, ","), None):
             raise BadValueError(f"there is no row of column names; line {first.line} should be one")
     return table
@@ -58,7 +66,7 @@ def _rows(lines: list[str], start: int, delimiter: str, width: int = 0) -> Itera
                 first, last = done + 1, start + reader.line_num
                 if last > first and width and len(cells) != width:
                     break
-                if "".join(cells).strip():
+                if "".join(cells).strip() or _ROW_OF_NONE.fullmatch(lines[done]):
                     yield _Row(first, last, cells)
                 done = last
             else:
@@ -69,37 +77,38 @@ def _rows(lines: list[str], start: int, delimiter: str, width: int = 0) -> Itera
         yield _Row(start, start, [])
 
 
-def _best_layout(lines: list[str]) -> _Layout | None:
-    layouts = [layout for delimiter in _DELIMITERS if (layout := _layout(lines, delimiter))]
+def _best_layout(lines: list[str], known: Collection[str] = ()) -> _Layout | None:
+    layouts = [layout for delimiter in DELIMITERS if (layout := _layout(lines, delimiter, known))]
     return max(
         layouts, key=lambda found: (len(found.header.cells) > 1, found.fitting), default=None
     )
 
 
-def _layout(lines: list[str], delimiter: str) -> _Layout | None:
+def _layout(lines: list[str], delimiter: str, known: Collection[str]) -> _Layout | None:
     """The header is the first row that names every column in use. Titles may stand above it."""
     rows = [row for row in islice(_rows(lines, 0, delimiter), _SAMPLE_ROWS) if row.cells]
     if not rows:
         return None
-    if len(rows[0].cells) == 1 and all(map(is_number, re.split("[,;\t|]", rows[0].cells[0]))):
-        return None
     usual = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
-    for index, row in enumerate(rows[:20]):
-        names = [name for name in row.cells if name.strip()]
-        if all(map(is_number, names)):
-            break
-        below = [other.cells for other in rows[index + 1 :] if _fits(other.cells, row.cells)]
-        used = {i for cells in below for i, cell in enumerate(cells) if cell.strip()}
-        unnamed = {i for i in used if i >= len(row.cells) or not row.cells[i].strip()}
-        # pandas leaves the name of its index empty.
-        if len(row.cells) >= usual - (usual > 2 and bool(below)) and unnamed <= {0}:
-            if index and sum(map(is_number, names)) * 2 >= len(names):
-                break  # a row of data, below a header that fits no row
+    candidates = list(takewhile(lambda row: not _is_data(row, lines, row is rows[0]), rows[:20]))
+    expected = [r for r in candidates if known and {c.strip().lower() for c in r.cells} >= {*known}]
+    for row in expected or candidates:
+        below = [r.cells for r in rows if r.line > row.line and _fits(r.cells, row.cells)]
+        used = {index for cells in below for index, cell in enumerate(cells) if cell.strip()}
+        unnamed = {index for index in used if not row.cells[index].strip()} - {0}  # pandas' index
+        if expected or (not unnamed and (len(row.cells) >= usual or 2 * len(below) > len(rows))):
             return _Layout(len(below), delimiter, row)
-    first = rows[0]
-    if len(first.cells) > 1 and not any(map(is_number, first.cells)):
-        return _Layout(0, delimiter, first)  # most rows are garbled
-    return None
+    # Most rows are garbled.
+    return _Layout(0, delimiter, rows[0]) if candidates and len(rows[0].cells) > 1 else None
+
+
+def _is_data(row: _Row, lines: list[str], first: bool) -> bool:
+    """Whether a row has too many numbers to be a title or a header."""
+    if first and lines[row.line - 1].startswith('"'):  # how `cells.header` writes numbers
+        return False
+    parts = row.cells if len(row.cells) > 1 else re.split(f"[{DELIMITERS}]", row.cells[0])
+    numbers = [is_number(part) for part in parts if part.strip()]
+    return all(numbers) or (not first and len(numbers) > 2 and 2 * sum(numbers) > len(numbers))
 
 
 def _fits(cells: list[str], header: list[str]) -> bool:
@@ -110,7 +119,7 @@ def _fits(cells: list[str], header: list[str]) -> bool:
     return len(cells) >= needed > 0 and not "".join(cells[len(header) :]).strip()
 
 
-def _fill(table: Table, lines: list[str], layout: _Layout) -> None:
+def _fill(table: Table, lines: list[str], layout: _Layout, numeric: Collection[str]) -> None:
     _, delimiter, header = layout
     width, rows = len(header.cells), []
     for row in _rows(lines, header.last_line, delimiter, width):
@@ -119,14 +128,35 @@ def _fill(table: Table, lines: list[str], layout: _Layout) -> None:
         elif row.cells != header.cells:  # joined files repeat it
             table.lines.append(row.line)
             rows.append(row.cells + [""] * (width - len(row.cells)))
-    numbered = zip(table.lines, rows, strict=True)
-    mark = decimal_mark(((line, cell) for line, cells in numbered for cell in cells), delimiter)
-    for index, written in enumerate(header.cells):
-        name, cells = original_text(written.strip()), [cells[index] for cells in rows]
+    spaced = width > 1 and all(name.startswith(" ") for name in header.cells[1:])
+    columns = [[cells[i].lstrip() if spaced else cells[i] for cells in rows] for i in range(width)]
+    mark = decimal_mark((zip(table.lines, cells, strict=True) for cells in columns), delimiter)
+    for name, cells in zip(_names(header), columns, strict=True):
+        if not name and not "".join(cells).strip():
+            continue
         if name in table.columns:
             raise BadValueError(f"line {header.line} names two columns {name!r}")
-        if name or "".join(cells).strip():
-            table.columns[name] = parse_column(cells, mark, delimiter)
+        if (delimiter, mark) == (",", ".") and name.lower() not in numeric and may_be_text(cells):
+            table.columns[name] = list(map(parse_text, cells))
+            table.doubts.append(f"kept {name!r} as text, as its commas may not be a number's")
+        else:
+            table.columns[name] = parse_column(cells, mark, numeric=name.lower() in numeric)
+    table.skip_rows(with_garbled_numbers(table.columns, len(rows)))
+    mixed = [c for c in table.columns.values() if c[1:] and {*map(type, c[1:])} <= {int, float}]
+    if len(mixed) > 1 and all(isinstance(cells[0], str) for cells in mixed):
+        table.doubts.append(
+            f"took line {header.line} for the column names and line {table.lines[0]} for data, "
+            "although it is text; remove any title or row of units"
+        )
+
+
+def _names(header: _Row) -> list[str]:
+    """The names without the spaces around them, unless only those tell two apart."""
+    stripped = [name.strip() for name in header.cells]
+    pairs = zip(header.cells, stripped, strict=True)
+    return [
+        original_text(name if bare and stripped.count(bare) > 1 else bare) for name, bare in pairs
+    ]
 
 
 def split_own_file(lines: list[str]) -> tuple[list[str], list[str]]:

@@ -18,7 +18,7 @@ _EPISODE_COLUMNS = ("r", "l", "t")
 
 def read_progress(location: str, *, as_json: bool) -> dict[str, Array]:
     table = _read_table(location, as_json)
-    table.report_garbled(location)
+    table.report(location)
     return {name: as_column(cells) for name, cells in table.columns.items()}
 
 
@@ -67,17 +67,17 @@ def merge_monitors(files: list[str]) -> tuple[float | None, dict[str, Array]]:
     return origin, columns
 
 
-def _read_table(location: str, as_json: bool) -> Table:
+def _read_table(location: str, as_json: bool, numeric: tuple[str, ...] = ()) -> Table:
     lines = read_lines(location)
     try:
-        return parse_json_lines(lines) if as_json else parse_delimited(lines)
+        return parse_json_lines(lines) if as_json else parse_delimited(lines, numeric)
     except BadValueError as error:
         raise BadValueError(f"cannot read {location}: {error}") from None
 
 
 def _read_episodes(location: str) -> Table:
     as_json = location.lower().endswith(".json")
-    table = _read_table(location, as_json)
+    table = _read_table(location, as_json, _EPISODE_COLUMNS)
     if as_json and isinstance(start := table.columns.get("t_start", [None])[0], int | float):
         table.t_start, table.lines = start, table.lines[1:]  # the first object is the header
         rest = {name: cells[1:] for name, cells in table.columns.items()}
@@ -101,7 +101,7 @@ def _read_episodes(location: str) -> Table:
             f"are not; line {table.lines[first]} has {listing(episodes[first])}"
         )
     table.skip_rows(bad)
-    table.report_garbled(location)
+    table.report(location)
     return table
 
 

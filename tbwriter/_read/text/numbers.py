@@ -1,7 +1,8 @@
 """Numbers in cells, whichever decimal mark and thousands separator the file uses."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tbwriter._errors import BadValueError
@@ -9,71 +10,102 @@ from tbwriter._format.cells import original_text
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,400}")
 _FLOAT = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)", re.I)
+_ACCOUNTING = re.compile(r"\(([0-9][0-9.,]*)\)|([0-9][0-9.,]*)-")  # two ways to write a minus
 _BOOLEANS = {"true": True, "false": False}
-_MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "None", "null", "NULL"})
-_SPACES = "' \u00a0\u202f\u2019"  # these group digits and are never a decimal mark
+_MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "None", "null", "NULL"})
+_SPACES = "' \u2019"  # these group digits and are never a decimal mark
 
 
 def _written_with(decimal: str, group: str) -> re.Pattern[str]:
     whole = rf"([0-9]*|[1-9][0-9]{{0,2}}([{group}{_SPACES}][0-9]{{3}})+)"
-    return re.compile(rf"[+\-\u2212]?{whole}([{decimal}][0-9]+)?(?<=[0-9])(e[+-]?[0-9]+)?", re.I)
+    return re.compile(rf"[+-]?{whole}([{decimal}][0-9]+)?(?<=[0-9])(e[+-]?[0-9]+)?", re.I)
 
 
 _STYLES = {".": _written_with(".", ","), ",": _written_with(",", ".")}
 
 
-def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str) -> str:
-    """Work out a file's decimal mark from its cells, each with its line."""
-    proof: dict[str, tuple[int, str]] = {}
+def decimal_mark(columns: Iterable[Iterable[tuple[int, str]]], delimiter: str) -> str:
+    """Work out a file's decimal mark from the cells of each column, each with its line."""
+    proof: dict[str, dict[int, tuple[int, str]]] = {".": {}, ",": {}}  # a cell for each column
     doubtful = None
-    for line, text in cells:
-        if "," in text or ("." in text and "." not in proof):
-            fits = [mark for mark, style in _STYLES.items() if style.fullmatch(text.strip())]
-            if len(fits) == 1:
-                proof.setdefault(fits[0], (line, text))
-            elif fits and ("," in text or delimiter == ";"):
-                doubtful = doubtful or (line, text)
-    if delimiter == "," and ("." in proof or "," not in proof):
-        return "."  # a quoted "64,64" among ordinary numbers is text
-    if len(proof) == 2:
+    for index, cells in enumerate(columns):
+        for line, text in cells:
+            if "," in text or ("." in text and not proof["."]):
+                fits = [mark for mark, style in _STYLES.items() if style.fullmatch(text.strip())]
+                if len(fits) == 1 and fits[0] in text:
+                    proof[fits[0]].setdefault(index, (line, text))
+                elif fits and fits != ["."] and ("," in text or delimiter == ";"):
+                    # Also 16.512.359, which a spreadsheet makes of 16.512359.
+                    doubtful = doubtful or (line, text)
+    points, commas = (list(found.values()) for found in proof.values())
+    if delimiter == ",":  # one column of quoted text such as "64,64" proves nothing
+        return "," if len(commas) > 1 and not points else "."
+    if points and commas:
         raise BadValueError(
             "the decimal mark is unclear: line {} has {!r} but line {} has {!r}; "
-            "save it with one decimal mark".format(*proof["."], *proof[","])
+            "save it with one decimal mark".format(*points[0], *commas[0])
         )
-    if not proof and doubtful:
+    if doubtful and not points and not commas:
         raise BadValueError(
             "line {} has {!r}, which may have a decimal mark or a thousands separator; "
             "save it with commas between cells and a decimal point".format(*doubtful)
         )
-    return next(iter(proof), ".")
+    return "," if commas else "."
 
 
 def is_number(text: str) -> bool:
-    text = text.strip()
-    return bool(_FLOAT.fullmatch(text) or any(style.fullmatch(text) for style in _STYLES.values()))
+    return any(as_number(text, mark) is not None for mark in _STYLES)
 
 
-def parse_column(cells: list[str], mark: str, delimiter: str) -> list[Any]:
-    """Numbers, booleans, text and None."""
-    values = [_plain_value(cell, mark) for cell in cells]
-    texts = [index for index, value in enumerate(values) if isinstance(value, str)]
-    has_numbers = any(type(value) in (int, float) for value in values)
-    styled = {i: text for i in texts if _STYLES[mark].fullmatch(text := cells[i].strip())}
-    # In a file as programs write it, "64,128" is text unless its column says otherwise.
-    if delimiter != "," or mark == "," or has_numbers or any("." in t for t in styled.values()):
-        dropped = dict.fromkeys(map(ord, _SPACES + ".,".replace(mark, "")))
-        for index, text in styled.items():
-            digits = text.translate(dropped).replace(",", ".").replace("\u2212", "-")
-            values[index], has_numbers = _plain_value(digits, "."), True
-    if has_numbers and all(index in styled or cells[index].strip() in _MISSING for index in texts):
-        return [None if isinstance(value, str) else value for value in values]
-    return values
-
-
-def _plain_value(cell: str, mark: str) -> Any:
+def as_number(cell: str, mark: str) -> int | float | None:
     text = cell.strip()
     if _INTEGER.fullmatch(text):
         return int(text)
     if _FLOAT.fullmatch(text) and (mark == "." or "." not in text):
         return float(text)
-    return _BOOLEANS.get(text.lower(), original_text(cell)) if text else None
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    if negative := _ACCOUNTING.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
+    if not _STYLES[mark].fullmatch(text):
+        return None
+    grouping = dict.fromkeys(map(ord, _SPACES + ".,".replace(mark, "")))
+    text = text.translate(grouping).replace(",", ".")
+    return int(text) if _INTEGER.fullmatch(text) else float(text)
+
+
+def may_be_text(cells: list[str]) -> bool:
+    """Whether a column holds only the likes of "64,128", which programs log as text."""
+    filled = [cell for cell in cells if cell]
+    return bool(filled) and all(re.fullmatch(r"[0-9]+(,[0-9]+)+", cell) for cell in filled)
+
+
+def parse_column(cells: list[str], mark: str, *, numeric: bool) -> list[Any]:
+    """Numbers, booleans, text and None. A `numeric` column is known to be meant as numbers."""
+    numbers = [as_number(cell, mark) for cell in cells]
+    others = {cell.strip() for cell, number in zip(cells, numbers, strict=True) if number is None}
+    if others <= _MISSING and numbers.count(None) < len(cells):
+        return numbers
+    # Among text, a cell such as the hash 12e56 or 007 is a number only if nothing of it is lost.
+    return [
+        number
+        if number is not None and (numeric or str(number) == cell.strip().replace(mark, "."))
+        else parse_text(cell)
+        for cell, number in zip(cells, numbers, strict=True)
+    ]
+
+
+def parse_text(cell: str) -> str | bool | None:
+    return _BOOLEANS.get(cell.strip().lower(), original_text(cell)) if cell.strip() else None
+
+
+def with_garbled_numbers(columns: Mapping[str, list[Any]], rows: int) -> list[bool]:
+    """For each row, whether it has the likes of 2.5.75 in a column that is otherwise numbers."""
+    bad = [False] * rows
+    for cells in columns.values():
+        texts = {index: cell for index, cell in enumerate(cells) if isinstance(cell, str)}
+        if 2 * len(texts) < rows - cells.count(None):
+            for index, text in texts.items():
+                bad[index] |= bool(
+                    re.fullmatch(r"[-0-9.e]*[0-9][-0-9.e]*", text)
+                ) and not is_number(text)
+    return bad

@@ -22,6 +22,7 @@ class Table:
     columns: dict[str, list[Any]] = field(default_factory=dict)
     lines: list[int] = field(default_factory=list)  # where each row starts, from 1
     garbled: list[int] = field(default_factory=list)  # the lines that were skipped
+    doubts: list[str] = field(default_factory=list)  # guesses that the user should know of
     t_start: float | None = None  # from a monitor's header
 
     def skip_rows(self, bad: list[bool]) -> None:
@@ -30,7 +31,9 @@ class Table:
         self.lines = [self.lines[index] for index in keep]
         self.columns = {name: [cells[i] for i in keep] for name, cells in self.columns.items()}
 
-    def report_garbled(self, location: str) -> None:
+    def report(self, location: str) -> None:
+        for doubt in self.doubts:
+            warn(f"{location}: {doubt}")
         if not self.garbled:
             return
         lines = ", ".join(map(str, sorted(self.garbled)[:20])) + ", ..." * (len(self.garbled) > 20)
@@ -50,8 +53,13 @@ def read_lines(location: str) -> list[str]:
     try:
         text = data.decode(_BOMS.get(data[:2], "utf-8-sig"))
     except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-        warn(f"{location} is not valid UTF-8, and was read as Windows-1252")
+        # Some valid characters beyond ASCII mean that it is UTF-8, with a line cut or garbled.
+        legacy = data.decode(errors="ignore").isascii()
+        text = data.decode("cp1252" if legacy else "utf-8-sig", errors="backslashreplace")
+        warn(
+            f"{location} is not valid UTF-8; "
+            + ("read it as Windows-1252" if legacy else "escaped its bad bytes")
+        )
     if text.count("\0") > len(text) / 3 and text[:8].strip("\0") != text[:8]:
         raise BadValueError(f"{location} is binary, or UTF-16 without a BOM; save it as UTF-8")
     return _LINE.findall(text.rstrip("\x1a"))

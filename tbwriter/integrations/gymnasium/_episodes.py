@@ -13,7 +13,8 @@ from tbwriter._write.writer import SummaryWriter
 from tbwriter.integrations.gymnasium._file import MonitorFile
 from tbwriter.integrations.gymnasium._scoreboard import Scoreboard
 
-EARLY_RESET = "reset came before the episode's end; pass allow_early_resets=True to allow that"
+_EARLY_RESET = "reset came before the episode's end; pass allow_early_resets=True to allow that"
+_UNNAMED = "other"  # the component for plain rewards in an episode that has dicts too
 
 
 class EpisodeRecorder:
@@ -58,7 +59,7 @@ class EpisodeRecorder:
     def _check_reset(self, running: Any, seed: Any, options: Any) -> dict[str, Any]:
         """Return the values of the reset keywords."""
         if running and not self._allow_early_resets:
-            raise StateError(EARLY_RESET)
+            raise StateError(_EARLY_RESET)
         if not self._reset_keywords:
             return {}
         given = ({} if seed is None else {"seed": seed}) | dict(options or {})
@@ -100,8 +101,10 @@ class EpisodeRecorder:
 
 def add_reward(score: Any, reward: Any) -> Any:
     """A new sum: a float, an array, or a dict of those. An episode starts from the float 0."""
+    if isinstance(score, dict) and not isinstance(reward, Mapping):
+        reward = {_UNNAMED: reward} if np.any(reward) else {}
     if isinstance(reward, Mapping):
-        earlier = score if isinstance(score, dict) else {}
+        earlier = score if isinstance(score, dict) else {_UNNAMED: score} if np.any(score) else {}
         return earlier | {key: add_reward(earlier.get(key, 0.0), r) for key, r in reward.items()}
     array = as_real_array(reward, "the reward")
     return score + (float(array.item()) if array.size == 1 else array.astype(np.float64))

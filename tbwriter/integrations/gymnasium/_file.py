@@ -45,7 +45,7 @@ class MonitorFile:
                 self._append(cells.row(["r", "l", "t", *self._extras]))
         if self._extras:
             values = (as_plain(extras.get(name)) for name in self._extras)
-            self._append(cells.row([total, length, seconds, *values]))
+            self._append(cells.row([total, length, round(seconds, 6), *values]))
         else:
             self._append(f"{total},{length},{seconds:.6f}\n")
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 
 from tbwriter._errors import BadTypeError, StateError
 from tbwriter._storage import StrPath
@@ -13,7 +14,7 @@ from tbwriter._write.writer import SummaryWriter
 from tbwriter.integrations.gymnasium._episodes import EpisodeRecorder, add_reward, components
 
 
-class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], EpisodeRecorder):
+class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, EpisodeRecorder):
     """Records each episode's return, length and time, and sets `info["episode"]` at its end.
 
     Args:
@@ -40,15 +41,16 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], EpisodeRecorder):
         if isinstance(env, gymnasium.vector.VectorEnv):
             raise BadTypeError("Monitor takes one environment; use VectorMonitor for a vector")
         super().__init__(env)
-        self._set_up(
-            env.unwrapped.spec,
-            filename,
-            allow_early_resets,
-            reset_keywords,
-            info_keywords,
-            writer,
-            step_interval,
-        )
+        arguments: dict[str, Any] = {
+            "filename": filename,
+            "allow_early_resets": allow_early_resets,
+            "reset_keywords": reset_keywords,
+            "info_keywords": info_keywords,
+            "writer": writer,
+            "step_interval": step_interval,
+        }
+        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments)  # for `spec`
+        self._set_up(env.unwrapped.spec, **arguments)
         self._running = False
         self._earlier_steps = 0
         self._score: Any = 0.0
@@ -58,7 +60,7 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], EpisodeRecorder):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        self._reset_values = self._check_reset(self._running, seed, options)
+        self._reset_values = self._check_reset(self._running and self._length, seed, options)
         result = self.env.reset(seed=seed, options=options)
         self._earlier_steps += self._length
         self._running, self._score, self._length = True, 0.0, 0
@@ -69,23 +71,24 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], EpisodeRecorder):
             raise StateError("step needs a reset first: the episode is over, or has not begun")
         result = self.env.step(action)
         observation, reward, terminated, truncated, info = result
-        if type(reward) is float:
+        if type(reward) is float is type(self._score):
             self._score += reward
-        elif type(reward) in PLAIN_NUMBERS:
+        elif type(reward) in PLAIN_NUMBERS and type(self._score) is float:
             self._score += float(reward)
         else:
             self._score = add_reward(self._score, reward)
-            terminated, truncated = _all_done(terminated, truncated), False
         self._length += 1
         board = self._board
         if board is not None:
             board.step += 1
             if self._interval and board.step % self._interval == 0:
                 board.progress(*components(add_reward(0.0, reward)))
-        if terminated or truncated:
+        if terminated is False and truncated is False:
+            return result
+        if _all_done(terminated, truncated):
             self._running = False
             episode = self._finish(self._score, self._length, self._reset_values, info)
-            return observation, reward, result[2], result[3], {**info, "episode": episode}
+            return observation, reward, terminated, truncated, {**info, "episode": episode}
         return result
 
     def get_total_steps(self) -> int:
@@ -100,8 +103,10 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], EpisodeRecorder):
 
 def _all_done(terminated: Any, truncated: Any) -> bool:
     """With several agents the flags may be dicts or arrays too. The episode ends with the last."""
-    if isinstance(terminated, dict) and isinstance(truncated, dict):
-        if "__all__" in terminated:
-            return bool(terminated["__all__"] or truncated.get("__all__"))
-        return all(done or truncated.get(agent) for agent, done in terminated.items())
-    return bool(np.logical_or(terminated, truncated).all())
+    if terminated is True or truncated is True:
+        return True
+    by_agent = [flags for flags in (terminated, truncated) if isinstance(flags, dict)]
+    if not by_agent:
+        return bool(np.logical_or(terminated, truncated).all())
+    agents = ["__all__"] if any("__all__" in flags for flags in by_agent) else list(by_agent[0])
+    return all(any(flags.get(agent) for flags in by_agent) for agent in agents)

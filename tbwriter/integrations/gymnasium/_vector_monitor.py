@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
-from tbwriter._errors import BadTypeError, StateError
+from tbwriter._errors import BadTypeError, StateError, for_each
 from tbwriter._format.arrays import Array
 from tbwriter._storage import StrPath
 from tbwriter._values import as_array, as_real_array
@@ -115,24 +115,25 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
     def _finish_all(self, done: Array, info: dict[str, Any]) -> dict[str, Any]:
         last = info.get("final_info", {}) if self._mode is AutoresetMode.SAME_STEP else info
         added: dict[str, Any] = {}
-        try:
-            for index in np.flatnonzero(done).tolist():
-                own = {
-                    key: _item_of(last[key], index)
-                    for key in self._info_keywords
-                    if key in last and (f"_{key}" not in last or last[f"_{key}"][index])
-                }
-                score, length = _share_of(self._scores, index), int(self._lengths[index])
-                episode = self._finish(score, length, self._reset_values[index], own)
-                added = self._add_info(added, {"episode": episode}, index)
-        finally:
-            self._clear(done)
+
+        def finish(index: int) -> None:
+            own = {
+                key: _item_of(last[key], index)
+                for key in self._info_keywords
+                if key in last and (f"_{key}" not in last or last[f"_{key}"][index])
+            }
+            score, length = _share_of(self._scores, index), int(self._lengths[index])
+            self._clear(index)
+            episode = self._finish(score, length, self._reset_values[index], own)
+            self._add_info(added, {"episode": episode}, index)
+
+        for_each(np.flatnonzero(done).tolist(), finish)
         return added
 
-    def _clear(self, mask: Array) -> None:
-        self._lengths[mask] = 0
+    def _clear(self, which: Array | int) -> None:
+        self._lengths[which] = 0
         for scores in self._scores.values():
-            scores[mask] = 0
+            scores[which] = 0
 
 
 def _share_of(arrays: dict[Any, Array], index: int) -> Any:

@@ -5,13 +5,14 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 
 from tbwriter._errors import BadTypeError, BadValueError, require
 from tbwriter._values import as_count
 from tbwriter._write.writer import SummaryWriter
 
 
-class VideoRecorder(gymnasium.Wrapper[Any, Any, Any, Any]):
+class VideoRecorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Logs the next `video_length` frames as `video` when the trigger accepts a step's number.
 
     Steps count from 0, or from the writer's `purge_step`. A video runs on across episodes, and
@@ -33,6 +34,13 @@ class VideoRecorder(gymnasium.Wrapper[Any, Any, Any, Any]):
             )
         require("PIL", "images")
         super().__init__(env)
+        RecordConstructorArgs.__init__(
+            self,
+            _disable_deepcopy=True,
+            writer=writer,
+            record_video_trigger=record_video_trigger,
+            video_length=video_length,
+        )
         self._writer, self._trigger = writer, record_video_trigger
         self._length = as_count(video_length, "video_length")
         self._step = self._first_step = writer.purge_step or 0
