@@ -12,6 +12,7 @@ and the window of the vector path is small after damage and grows only with prog
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ WINDOW = 1 << 20
 _WINDOW_AFTER_DAMAGE = 1 << 9
 _SEARCH_BLOCK = 1 << 16
 _CRC_BLOCK = 1 << 12
+_DOUBLE_FAULTS = 16
 
 
 class Gap(NamedTuple):
@@ -46,17 +48,27 @@ class Gap(NamedTuple):
     reason: str
 
 
+@dataclass
+class _Ends:
+    """The records declared inside a cut one, kept so that a later scan searches only new bytes."""
+
+    searched: int = 0
+    starts: dict[int, list[int]] = field(default_factory=dict)  # by their declared end
+
+
 class Scanner:
     """Walks a stream that may grow between calls of `scan`."""
 
     def __init__(self, window: int = WINDOW) -> None:
         self.offset = 0
         self._window = window
+        self._ends = _Ends()
         self._in_gap = False  # the last scan ended in damage, so `offset` is no record's start
 
     def scan(self, read: Read, size: int) -> Iterator[tuple[int, Records | Gap]]:
         """Yield what lies between `offset` and `size`, each piece with its own offset."""
-        probe, window = _Probe(read, max(self.offset - HEADER_SIZE, 0), size), self._window
+        probe = _Probe(read, max(self.offset - HEADER_SIZE, 0), size, self._ends)
+        window = self._window
         if self._in_gap:
             # The end of the last gap may have been the first bytes of a header.
             start = self.offset
@@ -86,13 +98,12 @@ class Scanner:
 class _Probe:
     """Answers questions about single records, for the stream from `origin` to `size`."""
 
-    def __init__(self, read: Read, origin: int, size: int) -> None:
+    def __init__(self, read: Read, origin: int, size: int, ends: _Ends) -> None:
         self._read, self._origin, self._size = read, origin, size
         self._headers: tuple[int, list[int]] = (-1, [])  # a search block, and the headers in it
-        self._crcs = array(
-            "L", [0]
-        )  # the running CRC from the origin, at each multiple of _CRC_BLOCK
-        self._last_chain = -1  # where records start that chain to the very end
+        self._crcs = array("L", [0])  # the running CRC from the origin, after each _CRC_BLOCK
+        self._ends = ends
+        self._patience = _DOUBLE_FAULTS
 
     def examine(self, start: int) -> Records | Gap | None:
         """The record that should begin at `start`: intact, damaged, or None for cut short."""
@@ -107,9 +118,7 @@ class _Probe:
             return Gap(self.next_record(start + 1) - start, reason)
         end = start + length + OVERHEAD
         if end > self._size:
-            if self._last_chain <= start:
-                self._last_chain = self._chain_reaching(self._size, start + 1)
-            if self._last_chain <= start:
+            if not self._ends_in_a_record_after(start):
                 return None
             return Gap(self.next_record(start + 1) - start, "a torn record with more after it")
         if self._payload_holds(start, length):
@@ -143,7 +152,24 @@ class _Probe:
         # A record starts where this one should end. Either this one is all there, or it was torn
         # and that is a coincidence, in which case the records after the tear reach that far.
         chain = self._chain_reaching(end, start + 1)
-        return end if chain < 0 else chain
+        if chain < 0:
+            return end
+        # More damage may lie between the tear and that chain. Going back for the records before
+        # it searches the stretch again, so that is done only a few times.
+        self._patience -= 1
+        return self.next_record(start + 1) if self._patience >= 0 else chain
+
+    def _ends_in_a_record_after(self, start: int) -> bool:
+        ends = self._ends
+        for offset, end in self._candidates(max(start + 1, ends.searched), self._size):
+            if end >= self._size:
+                ends.starts.setdefault(end, []).append(offset)
+            ends.searched = offset + 1
+        ends.searched = max(ends.searched, self._size - HEADER_SIZE + 1)
+        last = ends.starts.get(self._size, [])
+        while last and not self._intact_end(last[-1]):
+            last.pop()
+        return bool(last) and last[-1] > start
 
     def _chain_reaching(self, goal: int, start: int) -> int:
         """The first offset from which intact records follow each other up to `goal`, or -1."""
@@ -159,6 +185,8 @@ class _Probe:
 
     def _candidates(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """The start and end of each record that a valid header between the two declares."""
+        if start + HEADER_SIZE > self._size:
+            return  # without replacing the block that the next search is likely to need
         for block in range(start - start % _SEARCH_BLOCK, stop, _SEARCH_BLOCK):
             if self._headers[0] != block:
                 data = self._read(block, min(_SEARCH_BLOCK + HEADER_SIZE - 1, self._size - block))

@@ -8,6 +8,8 @@ from tbwriter._format.scanner import Gap, Read, Scanner
 from tbwriter._series import Damage
 from tbwriter._storage import open_file
 
+NOT_AN_EVENT_FILE = "not an event file"
+
 
 class EventFile:
     def __init__(self, location: str) -> None:
@@ -58,7 +60,7 @@ class EventFile:
             yield piece
         if leading:
             reason = _what_it_is(read(0, 64), leading[0].reason)
-            yield Damage(self.location, 0, self._scanner.offset, f"not an event file: {reason}")
+            yield Damage(self.location, 0, self._scanner.offset, f"{NOT_AN_EVENT_FILE}: {reason}")
 
 
 def _what_it_is(beginning: bytes, first_fault: str) -> str:

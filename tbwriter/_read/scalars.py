@@ -99,6 +99,7 @@ class _RunReader:
         self._numbers: dict[str, int] = {}
         self._number_of_id = np.empty(0, np.int32)
         self._wide: set[int] = set()
+        self._last_marker: dict[EventFile, tuple[int, int]] = {}  # where a batch ended with one
 
     def read(self, location: str, files: Iterable[EventFile], purge: Purge) -> Run:
         collector = Collector(self._wide)
@@ -140,11 +141,14 @@ class _RunReader:
         damage += [file.invalid(records, index, reason) for index, reason in findings.invalid]
         self._hparams = self._hparams or findings.hparams  # the first set wins, as in TensorBoard
         steps: list[int] = []
-        start, last_index = 0, -2
+        start, size = 0, len(records.starts)
+        last = self._last_marker.pop(file, None)
         for index, step in findings.restarts:
-            if index != last_index + 1 or step != steps[-1]:  # not the twin of the last marker
+            if last != (index - 1, step):  # not the twin of the last marker
                 steps.append(step)
-            last_index = index
+            last = index, step
+            if index == size - 1:
+                self._last_marker[file] = -1, step
             if purge == "marked":
                 stop = int(owners.searchsorted(index))
                 collector.add(self._wanted(points.select(slice(start, stop))))

@@ -72,3 +72,16 @@ def test_the_bytes_read_grow_in_line_with_the_stream(make):
         return sum(sizes)
 
     assert work(8000) < 6 * work(2000)
+
+
+def test_an_unfinished_record_is_not_searched_again():
+    data, scanner, sizes = header(1 << 25) + bytes(1 << 24), Scanner(window=4096), []
+
+    def read(at, size):
+        sizes.append(size)
+        return data[at : at + size]
+
+    for size in (len(data) - 1, len(data)):
+        sizes.clear()
+        assert not list(scanner.scan(read, size))
+    assert sum(sizes) < 1 << 18

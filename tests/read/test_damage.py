@@ -118,3 +118,11 @@ def test_files_that_are_not_event_files_are_named_and_the_rest_loads(tmp_path):
 def test_empty_files_are_empty_runs(tmp_path, events):
     run = read_tb(write_file(tmp_path, events))
     assert (len(run), run.damage) == (0, [])
+
+
+def test_a_tear_that_ends_at_a_record_by_chance_with_more_damage_inside(tmp_path):
+    later = bytearray(points(*range(200, 210)))
+    size = len(later) // 10
+    later[3 * size + 20] ^= 1
+    run = read_tb(write_file(tmp_path, header(8 * size - 4) + later), on_damage="ignore")
+    assert steps(run) == [200, 201, 202, *range(204, 210)]

@@ -4,7 +4,7 @@ import pytest
 
 from tbwriter import SummaryWriter, Tail
 from tbwriter._format import scanner
-from tests.support.records import record, scalar, write_file
+from tests.support.records import record, restart, scalar, write_file
 
 
 def steps(run):
@@ -69,3 +69,12 @@ def test_a_poll_looks_only_at_what_is_new(tmp_path, monkeypatch):
         file.write(one)
     assert len(tail.poll()["x"]) == 1
     assert looked == [one]
+
+
+def test_twin_markers_in_two_polls_are_one_restart(tmp_path):
+    tail, marker = Tail(tmp_path), record(restart(5))
+    found = []
+    for count in (1, 2):
+        write_file(tmp_path, marker * count)
+        found.append(tail.poll().restarts)
+    assert found == [[5], []]
