@@ -1,6 +1,7 @@
 """What `read_summaries` yields. Every item has a `tag`, a `step`, a `wall_time` and a `value`."""
 
 import io
+import re
 import wave
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbwriter._errors import BadValueError, require
+
+# Pillow joins equal frames of a GIF into a longer one. This comment lets us part them again.
+GIF_FRAME_NOTE = b"tbwriter: %d ms a frame"
 
 
 @dataclass(eq=False)
@@ -37,11 +41,11 @@ class Image(_Logged):
     @cached_property
     def value(self) -> NDArray[np.uint8]:
         """The pixels as (H, W, C), or for a GIF as (T, H, W, C). Needs Pillow."""
-        images, frames = require("PIL.Image", "images"), require("PIL.ImageSequence", "images")
+        images = require("PIL.Image", "images")
         try:
             with images.open(io.BytesIO(self.encoded)) as picture:
                 if picture.format == "GIF":
-                    return np.stack([frame.convert("RGB") for frame in frames.Iterator(picture)])
+                    return _frames(picture)
                 plain = picture.mode in ("L", "LA", "RGB")
                 return np.atleast_3d(np.array(picture if plain else picture.convert("RGBA")))
         except (OSError, SyntaxError) as error:
@@ -81,6 +85,15 @@ class Tensor(_Logged):
 
     value: NDArray[Any] = field(repr=False)
     plugin: str
+
+
+def _frames(gif: Any) -> NDArray[np.uint8]:
+    note = re.fullmatch(GIF_FRAME_NOTE.replace(b"%d", rb"([1-9]\d*)"), gif.info.get("comment", b""))
+    frames = []
+    for frame in require("PIL.ImageSequence", "images").Iterator(gif):
+        repeats = int(frame.info.get("duration", 0)) // int(note[1]) if note else 1
+        frames += [np.array(frame.convert("RGB"))] * max(repeats, 1)
+    return np.stack(frames)
 
 
 Item = Histogram | Image | Audio | Text | Tensor

@@ -21,7 +21,7 @@ from tbwriter._errors import (
 StrPath = str | os.PathLike[str]
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::.*://)")
-_NUMBER = re.compile(r"([0-9]+)")
+_NUMBER = re.compile(r"((?<==)-?[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,3})?|[0-9]+)")
 _STAMP = re.compile(r"tfevents\.([0-9]+)")
 
 
@@ -32,7 +32,11 @@ def as_location(path: StrPath, argument: str) -> str:
         raise BadTypeError(f"{argument} must be a path or a URL, not {path!r}")
     if "\0" in location:
         raise BadValueError(f"{argument} holds a NUL character: {location!r}")
-    return location.removeprefix("file://")
+    if location.startswith("file://"):
+        from urllib.request import url2pathname
+
+        return url2pathname(re.sub("^file://(localhost(?=/))?", "", location))
+    return location
 
 
 def is_url(location: str) -> bool:
@@ -56,9 +60,9 @@ def open_url(url: str) -> tuple[Any, str]:
 
 
 def natural_key(name: str) -> tuple[list[Any], str]:
-    """Sorts `run9` before `run10`."""
+    """Sorts `run9` before `run10`, and `lr=0.25` before `lr=0.5`."""
     parts: list[Any] = _NUMBER.split(name)
-    parts[1::2] = map(int, parts[1::2])
+    parts[1::2] = [int(part) if part.isdigit() else float(part) for part in parts[1::2]]
     return parts, name
 
 
@@ -169,3 +173,8 @@ def whole_file(path: StrPath) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
+
+
+def exclusively(path: str, flags: int) -> int:
+    """An `opener` that fails if the file exists. Mode "x" does too, but does not append."""
+    return os.open(path, flags | os.O_EXCL, 0o666)

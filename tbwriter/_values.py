@@ -50,32 +50,38 @@ def _unusual_number(value: Any, what: str) -> int | float:
     if isinstance(value, numbers.Integral) and not isinstance(value, np.timedelta64):
         return int(value)
     if isinstance(value, numbers.Number) and not isinstance(value, complex | np.generic):
-        return float(value)  # type: ignore[arg-type]  # Decimal, Fraction, float subclasses
+        return _without_overflow(value, what)  # Decimal, Fraction, float subclasses
     if not hasattr(value, "shape") or isinstance(value, str | bytes):
         raise BadTypeError(f"{what} must be a real number, not {reprlib.repr(value)}")
     array = as_real_array(value, what)
     if array.size != 1:
         raise BadValueError(f"{what} must be one number, not an array of shape {array.shape}")
-    return float(array.item()) if array.dtype.kind == "f" else int(array.item())
+    return _without_overflow(array.item(), what) if array.dtype.kind == "f" else int(array.item())
 
 
 def as_float(value: Any, what: str) -> float:
-    number = as_number(value, what)
+    return _without_overflow(as_number(value, what), what)
+
+
+def _without_overflow(number: Any, what: str) -> float:
     try:
-        return float(number)
+        result = float(number)
     except OverflowError:
-        raise BadValueError(f"{what} is too large for a float") from None
+        result = math.inf
+    if math.isinf(result) and result != number:
+        raise BadValueError(f"{what} is too large for a float")
+    return result
 
 
 def as_array(value: Any, what: str) -> NDArray[Any]:
     """A NumPy array of any dtype. It may share memory with `value`."""
     if hasattr(value, "detach") and hasattr(value, "cpu"):  # torch
         value = value.detach().cpu()
-        if value.is_floating_point() and value.element_size() < 4:
+        if "bfloat" in str(value.dtype) or "float8" in str(value.dtype):
             value = value.float()  # NumPy has neither bfloat16 nor float8
     elif hasattr(value, "numpy") and hasattr(value, "dtype"):  # TensorFlow
         value = value.numpy()
-    elif isinstance(value, list | tuple) and any(hasattr(item, "detach") for item in value):
+    elif isinstance(value, list | tuple) and not PLAIN_NUMBERS.issuperset(map(type, value)):
         value = [as_array(item, what) for item in value]
     elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
         value = value.get()
@@ -112,8 +118,9 @@ def as_steps(steps: Any, what: str) -> NDArray[np.int64]:
         ends = [as_step(step, what) for step in (*steps[:1], *steps[-1:])]
         if len(steps) > 1 and abs(ends[1] - ends[0]) < 1 << 63:
             return np.arange(len(steps), dtype=np.int64) * steps.step + steps.start
-    if isinstance(steps, range | list | tuple) and not {int, list}.issuperset(map(type, steps)):
-        return np.array([as_step(step, what) for step in steps], np.int64)  # no detour via float
+    loose = isinstance(steps, range | list | tuple) and not {int, list}.issuperset(map(type, steps))
+    if loose or getattr(steps, "dtype", None) is np.dtype(object):  # one by one, not via float
+        return np.array([as_step(as_number(step, what), what) for step in steps], np.int64)
     array = as_real_array(steps, what)
     if array.size:
         as_step(array.min(), what)
@@ -172,12 +179,17 @@ def flatten(values: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> list
     check_nesting(depth, f"the value of {prefix[:80]!r}")
     leaves = []
     for key, value in values.items():
-        tag = prefix + (key if type(key) is str and key else as_tag(key))
+        tag = prefix + (key if type(key) is str and key else _nested_key(key, prefix))
         if type(value) not in PLAIN_NUMBERS and isinstance(value, Mapping):
             leaves += flatten(value, tag + "/", depth + 1)
         else:
             leaves.append((tag, value))
     return leaves
+
+
+def _nested_key(key: Any, prefix: str) -> str:
+    as_utf8(key, f"a key of {prefix[:-1]!r}" if prefix else "a tag")
+    return as_tag(key)
 
 
 def as_plain(value: Any) -> Any:

@@ -63,7 +63,9 @@ def setup_summaries(
     """
     try:
         plain = plain_hparams(args)
-    except TypeError:  # any other object with attributes
+    except TypeError:
+        if not hasattr(args, "__dict__") or hasattr(args, "parse_args"):
+            raise
         fields = {key: getattr(args, key) for key in dir(args) if not key.startswith("_")}
         plain = plain_hparams({key: value for key, value in fields.items() if not callable(value)})
     named = {short: plain[key] for key, short in _A3C_NAMES.items() if plain.get(key) is not None}
@@ -75,6 +77,7 @@ def setup_summaries(
 
 
 def _record_score(record: Callable[[Any, Any], Scores], score: Any, global_t: Any) -> Scores:
+    """`record` under the argument names that A3C scripts use. Unlike a closure, it pickles."""
     return record(score, global_t)
 
 

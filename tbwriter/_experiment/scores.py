@@ -4,7 +4,7 @@ import math
 from collections import deque
 from typing import Any, NamedTuple
 
-from tbwriter._errors import BadValueError, NotFoundError, warn
+from tbwriter._errors import BadTypeError, BadValueError, NotFoundError, warn
 from tbwriter._read.scalars import read_tb
 from tbwriter._storage import event_files
 from tbwriter._values import as_count, as_float, as_step, as_tag, as_utf8
@@ -66,6 +66,8 @@ class ScoreTracker:
         debias: bool = False,
         prefix: str = "",
     ) -> None:
+        if not isinstance(writer, SummaryWriter):
+            raise BadTypeError(f"writer must be a tbwriter.SummaryWriter, not {writer!r}")
         as_utf8(prefix, "prefix")
         self._writer = writer
         self._tags = tuple(as_tag(prefix + name) for name in Scores._fields)

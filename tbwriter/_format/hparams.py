@@ -5,10 +5,12 @@ JSON, in its description, which the dashboard does not read. No `experiment` rec
 a single one would fix the columns of every run in the log directory.
 """
 
+import contextlib
 import dataclasses
 import json
 import math
 import reprlib
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +18,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from tbwriter._errors import BadTypeError, BadValueError
+from tbwriter._errors import BadTypeError, BadValueError, Error
 from tbwriter._format.tensors import make_tensor
 from tbwriter._values import as_plain, check_nesting
 
@@ -57,8 +59,12 @@ def _plain(value: Any, where: str, depth: int) -> Any:
     if isinstance(value, Sequence) and not isinstance(value, str | bytes | range):
         check_nesting(depth, where[:80])
         return [_plain(item, where, depth + 1) for item in value]
-    if (plain := as_plain(value)) is not value:
-        return _plain(plain, where, depth)
+    if isinstance(value, int | float):  # a subclass
+        return int(value) if isinstance(value, int) else float(value)
+    with contextlib.suppress(Error):  # what is no plain array becomes text
+        plain = value.to_dict() if hasattr(value, "iloc") else as_plain(value)  # pandas
+        if plain is not value:
+            return _plain(plain, where, depth)
     return _plain(str(value), where, depth)
 
 
@@ -69,10 +75,13 @@ def hparams_value(hparams: Mapping[str, Any], wall_time: float) -> Summary.Value
     content = HParamsPluginData()
     content.session_start_info.start_time_secs = wall_time
     for name, value in hparams.items():
+        # As text among other runs' numbers, these would break sorting by their column.
+        if value is None or (isinstance(value, float) and not math.isfinite(value)):
+            continue
         shown = content.session_start_info.hparams[name]
         if isinstance(value, bool):
             shown.bool_value = value
-        elif isinstance(value, int | float) and _fits_a_double(value):
+        elif isinstance(value, int | float) and abs(value) <= sys.float_info.max:
             shown.number_value = value
         elif isinstance(value, list | dict):
             shown.string_value = json.dumps(value, ensure_ascii=False)
@@ -83,10 +92,6 @@ def hparams_value(hparams: Mapping[str, Any], wall_time: float) -> Summary.Value
     summary.metadata.plugin_data.content = content.SerializeToString()
     summary.metadata.summary_description = _TYPED_PREFIX + json.dumps(hparams)
     return summary
-
-
-def _fits_a_double(number: float) -> bool:
-    return abs(number) <= 1 << 53 if isinstance(number, int) else math.isfinite(number)
 
 
 def read_hparams(value: Summary.Value) -> dict[str, Any]:

@@ -36,8 +36,14 @@ def check_event(event: Event, known_kind: Callable[[str], str | None]) -> list[t
         raise BadValueError(f"an event's wall time must be finite, not {event.wall_time}")
     try:
         GraphDef.FromString(event.graph_def)
+        if event.meta_graph_def:
+            from tensorboard.compat.proto.meta_graph_pb2 import MetaGraphDef
+
+            MetaGraphDef.FromString(event.meta_graph_def)
     except DecodeError as error:
-        raise BadValueError(f"the graph is not a serialised GraphDef: {error}") from error
+        raise BadValueError(
+            f"the graph is not a serialised GraphDef or MetaGraphDef: {error}"
+        ) from error
     claims = []
     for value in event.summary.value:
         tag = as_tag(tag_of(value))
@@ -70,16 +76,11 @@ def _check_value(value: Summary.Value, kind: str) -> None:
             map(math.isfinite, (histo.min, histo.max, *histo.bucket, *histo.bucket_limit[:-1]))
         ):
             raise ValueError("its min, max, counts and inner limits must be finite")
-    elif field == "tensor" and (expected := _expected_tensor(value, kind)):
-        shape = tuple(dim.size for dim in value.tensor.tensor_shape.dim)
-        dtype = types.DataType.Name(value.tensor.dtype)
-        raise ValueError(f"it is {dtype} of shape {shape}; expected {expected}")
+    elif field == "tensor" and kind in _DATA_CLASSES and kind != "hparams":
+        _check_tensor(value, kind)
 
 
-def _expected_tensor(value: Summary.Value, kind: str) -> str | None:
-    """What the tensor should be, if it is not."""
-    if kind not in _DATA_CLASSES or kind == "hparams":
-        return None
+def _check_tensor(value: Summary.Value, kind: str) -> None:
     tensor = value.tensor
     array = read_tensor(tensor)
     shape, strings = array.shape, tensor.dtype == types.DT_STRING
@@ -100,4 +101,6 @@ def _expected_tensor(value: Summary.Value, kind: str) -> str | None:
         "mesh": (not strings and shape[2:] == (3,), "numbers of shape (B, N, 3)"),
         "custom_scalars": (strings and not shape, "DT_STRING of shape ()"),
     }[kind]
-    return None if fine else expected
+    if not fine:
+        dtype = types.DataType.Name(tensor.dtype)
+        raise ValueError(f"it is {dtype} of shape {shape}; expected {expected}")

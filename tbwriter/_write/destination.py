@@ -31,9 +31,9 @@ class Destination:
         with self.lock:
             self.backlog.clear()
 
-    def write_directly(self, records: Encoded) -> list[Encoded] | None:
-        """A short cut past an empty backlog. Unless it stores all, it returns what to `put`."""
-        return [records]
+    def write_directly(self, records: Encoded) -> bool:
+        """If all is well, add `records` to the backlog and try one write. Says if it did."""
+        return False
 
     def sync(self) -> None:
         """Make what was written survive a power cut."""

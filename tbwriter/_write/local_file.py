@@ -8,40 +8,46 @@ import errno
 import os
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from io import FileIO
 from pathlib import Path
-from typing import NamedTuple
 
 from tbwriter._format.events import version_record
-from tbwriter._format.records import Encoded, boundaries
-from tbwriter._storage import make_directory, whole_file
-from tbwriter._write.atomic import write_and_drop
+from tbwriter._format.records import Encoded, Records, intact_prefix
+from tbwriter._format.scanner import Scanner
+from tbwriter._storage import exclusively, make_directory, whole_file
+from tbwriter._write.atomic import Turn, write_and_drop
 from tbwriter._write.destination import Destination, Notify
 from tbwriter._write.names import next_file_name
 
 # After these the same file will work again, and a new one would fare no better.
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NOTE_BOUNDARY_BYTES = 1 << 16
 _LOOK_EVERY = 1.0  # seconds between looks at whether the file still exists
 
 
-class _OpenFile(NamedTuple):
+@dataclass
+class _OpenFile:
     path: str
     file: FileIO
     writes: Iterator[None]
+    boundary: int = 0  # an offset at which some record starts; the later, the less to read back
 
 
 class LocalFile(Destination):
     """Appends to one file, unbuffered.
 
-    A record that a full disk cut short is completed before anything else is written. If its file
-    is given up instead, the whole record goes to the next file.
+    After a short write the backlog starts with the rest of a record, so that record is completed
+    before anything else is written. If its file is given up instead, the written part is read
+    back, and the whole record goes to the next file.
     """
 
     def __init__(self, directory: str, suffix: str, notify: Notify) -> None:
         super().__init__(directory)
         self._suffix, self._notify = suffix, notify
         self._open: list[_OpenFile] = []  # one at most; see `open`
-        self._torn = b""  # the written part of the backlog's first record
+        self._turn = Turn()
         self._next_look = 0.0
 
     def open(self) -> None:
@@ -54,41 +60,37 @@ class LocalFile(Destination):
 
     def write(self) -> None:
         with self.lock:
-            if time.monotonic() >= self._next_look and self._was_deleted():
-                self._give_up_file()
+            due = time.monotonic() >= self._next_look
+            if due and self._was_deleted():
+                self.close()
                 self.open()
-            backlog = self.backlog
-            while backlog:
+            due = due or len(self.backlog) > _NOTE_BOUNDARY_BYTES
+            while self.backlog:
                 try:
-                    current = self._open[0]
+                    next(self._open[0].writes)
                 except IndexError:
                     self.open()
-                    continue
-                attempt = self._torn + backlog
-                try:
-                    next(current.writes)
-                except ValueError:
-                    if not current.file.closed:  # by a signal handler
+                except ValueError:  # a signal handler has closed that file
+                    if any(current.file.closed for current in self._open):
                         raise
                 except OSError as error:
                     if error.errno not in _NO_ROOM:
-                        self._give_up_file()
+                        self.close()
                     raise
-                self._torn = _torn_part(attempt, len(backlog)) if backlog else b""
+            if due:
+                self._note_boundary()
 
-    def write_directly(self, records: Encoded) -> list[Encoded] | None:
+    def write_directly(self, records: Encoded) -> bool:
         with self.lock:
-            if self.backlog or time.monotonic() >= self._next_look:
-                return [records]
-            try:
-                written = self._open[0].file.write(records)
-            except (IndexError, ValueError, OSError):  # `write` knows what to do about these
-                return [records]
-            if written == len(records):
-                return None
-            self.backlog.extend(records[written:])
-            self._torn = _torn_part(bytes(records), len(self.backlog))
-            return [b""]
+            backlog = self.backlog
+            if backlog or not self._open or time.monotonic() >= self._next_look:
+                return False
+            backlog += records
+            try:  # noqa: SIM105  # `suppress` costs half as much as the write
+                next(self._open[0].writes)
+            except (IndexError, ValueError, OSError):  # `write` will meet these, and know better
+                pass
+            return True
 
     def sync(self) -> None:
         with self.lock:
@@ -103,13 +105,17 @@ class LocalFile(Destination):
 
     def close(self) -> None:
         with self.lock:
-            self._give_up_file()
+            ticket = self._turn.begin()
+            for current in self._open[:1]:
+                torn, lost = self._torn_record(current) if self.backlog else (b"", 0)
+                mend = partial(self.backlog.__setitem__, slice(lost), torn)
+                if self._turn.commit(ticket, mend, self._open.clear):
+                    if lost:
+                        self._notify(f"a record was cut short in {current.path}, and is lost")
+                    current.file.close()
 
     def look_at_next_write(self) -> None:
         self._next_look = 0.0
-
-    def unwritten(self) -> bytes:
-        return self._torn + self.backlog
 
     def put_file(self, name: str, content: bytes) -> None:
         path = Path(self.directory, name)
@@ -123,8 +129,7 @@ class LocalFile(Destination):
 
     def after_fork(self) -> None:
         super().after_fork()
-        self._torn = b""
-        self._give_up_file()
+        self.close()
 
     def _create(self) -> _OpenFile:
         make_directory(self.directory)
@@ -132,7 +137,7 @@ class LocalFile(Destination):
             name = next_file_name(os.listdir(self.directory), self._suffix)
             path = os.path.join(self.directory, name)
             with contextlib.suppress(FileExistsError):
-                file = FileIO(path, "x")
+                file = FileIO(path, "a+", opener=exclusively)
                 break
         try:
             version = version_record(time.time())
@@ -146,37 +151,38 @@ class LocalFile(Destination):
 
     def _was_deleted(self) -> bool:
         self._next_look = time.monotonic() + _LOOK_EVERY
-        for path, file, _ in self._open[:1]:
+        for current in self._open[:1]:
             try:
-                if os.path.samestat(os.stat(path), os.fstat(file.fileno())):
+                if os.path.samestat(os.stat(current.path), os.fstat(current.file.fileno())):
                     return False
             except (FileNotFoundError, NotADirectoryError):
                 pass
             except (OSError, ValueError):  # no answer is not a deletion
                 return False
             self._notify(
-                f"{path} was deleted, moved or replaced, with the points that it held; "
+                f"{current.path} was deleted, moved or replaced, with the points that it held; "
                 "logging goes on in a new file"
             )
             return True
         return False
 
-    def _give_up_file(self) -> None:
-        torn, self._torn = self._torn, b""
-        self.backlog[:0] = torn
+    def _note_boundary(self) -> None:
         for current in self._open[:1]:
-            self._open.clear()
-            current.file.close()
+            with contextlib.suppress(OSError, ValueError):
+                end = current.file.seek(0, os.SEEK_END)
+                if not self.backlog:  # a signal handler may have logged meanwhile
+                    current.boundary = end
 
-
-def _torn_part(attempt: bytes, left: int) -> bytes:
-    """What was written of the record in which a write of `attempt` stopped."""
-    written, start = len(attempt) - left, 0
-    for end in boundaries(attempt):
-        if end > written:
-            break
-        start = end
-    return attempt[start : max(written, 0)]
+    def _torn_record(self, current: _OpenFile) -> tuple[bytes, int]:
+        """The written part of the backlog's first record; or else the size of its useless rest."""
+        try:
+            current.file.seek(current.boundary)
+            written = current.file.readall()
+            return written[intact_prefix(written).size :], 0
+        except (OSError, ValueError):
+            rest = bytes(self.backlog)
+            pieces = Scanner().scan(lambda at, size: rest[at : at + size], len(rest))
+            return b"", next((at for at, piece in pieces if isinstance(piece, Records)), len(rest))
 
 
 def _discard(file: FileIO, path: str) -> None:

@@ -6,7 +6,6 @@ refuses takes the careful path, which converts it or names the fault.
 """
 
 import dataclasses
-import os
 import reprlib
 import struct
 import threading
@@ -42,6 +41,7 @@ from tbwriter._values import (
     flatten,
     only_item,
 )
+from tbwriter._write.names import all_older
 from tbwriter._write.options import DEFAULT_FLUSH_SECS, Options, choose_log_dir, make_options
 from tbwriter._write.spool import WriteThrough
 from tbwriter._write.tags import SCALARS, TagBook
@@ -89,17 +89,13 @@ class ScalarWriter:
         log_dir = choose_log_dir(log_dir, logdir, comment, ranks)
         options = make_options(log_dir, flush_secs, filename_suffix, on_error, ranks)
         restart = None if purge_step is None else as_step(purge_step, "purge_step")
-        self._begin(log_dir, options, restart, Timer(options.flush_secs), original=True)
+        self._begin(log_dir, options, restart, Timer(options.flush_secs))
+        self._spool.open()
+        if restart is not None:
+            self._spool.put([restart_records(time(), restart)])
+            self._spool.flush()
 
-    def _begin(
-        self,
-        log_dir: str,
-        options: Options,
-        purge_step: int | None,
-        timer: Timer,
-        *,
-        original: bool,
-    ) -> None:
+    def _begin(self, log_dir: str, options: Options, purge_step: int | None, timer: Timer) -> None:
         self.log_dir = log_dir
         self.purge_step = purge_step
         self._options = options
@@ -107,13 +103,8 @@ class ScalarWriter:
         self._hparams: dict[str, Any] = {}
         self._companions: dict[type, Any] = {}  # what all users of this writer must share
         self._next_step = purge_step or 0
+        self._started = time()
         self._attach(timer)
-        self._original_pid = os.getpid() if original else None
-        if original:
-            self._spool.open()
-            if purge_step is not None:
-                self._spool.put([restart_records(time(), purge_step)])
-                self._spool.flush()
 
     def _attach(self, timer: Timer) -> None:
         """Make the attributes in `_PER_PROCESS`."""
@@ -143,10 +134,11 @@ class ScalarWriter:
             scalar_value = _as_value(tag, scalar_value)
         if walltime is None and not new_style and not double_precision:
             try:
-                self._rows.append(_pack_row(time(), global_step, self._ids[tag], scalar_value))
-            except (KeyError, TypeError, OverflowError, struct.error):
+                row = _pack_row(time(), global_step, self._ids[tag], scalar_value)
+            except Exception:  # a new tag, or anything that the careful path must convert or name
                 pass
             else:
+                self._rows.append(row)
                 if len(self._rows) > self._spool.limit:
                     self._spool.attend()
                 return
@@ -246,8 +238,11 @@ class ScalarWriter:
     ) -> None:
         """Log a whole curve. `steps` is an array or a `range`, as long as `values`."""
         tag = as_tag(tag)
+        values = as_real_array(values, f"the values of {tag!r}")
+        if isinstance(steps, range) and steps[values.size :]:  # too long, perhaps for memory too
+            raise BadValueError(f"{tag!r} has {values.size} values, and more steps: {steps}")
         columns = {
-            "values": as_real_array(values, f"the values of {tag!r}"),
+            "values": values,
             "steps": as_steps(steps, f"the steps of {tag!r}"),
         }
         if walltimes is not None:
@@ -310,10 +305,11 @@ class ScalarWriter:
                 options = dataclasses.replace(
                     self._options, directory=join(self._options.directory, name)
                 )
-                original = self._original_pid == os.getpid()
-                log_dir = join(self.log_dir, name)
-                writer._begin(log_dir, options, self.purge_step, self._timer, original=original)
+                writer._begin(join(self.log_dir, name), options, None, self._timer)
                 self._sub_runs[name] = writer
+                # Whoever is first to write there since the restart marks it, and only they.
+                if self.purge_step is not None and all_older(options.directory, self._started):
+                    writer._spool.queue(restart_records(time(), self.purge_step))
         return self._sub_runs[name]
 
     def get_logdir(self) -> str:
@@ -335,8 +331,7 @@ class ScalarWriter:
             self._spool.close_unattended()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in _PER_PROCESS}
-        return state | {"_original_pid": None}
+        return {name: value for name, value in vars(self).items() if name not in _PER_PROCESS}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():

@@ -30,25 +30,25 @@ def add_session(
     run_name: str | None,
 ) -> None:
     if run_name is None:
-        last_steps: dict[str, int] = {}
-        if _fits(hparams, writer._hparams):
-            writer._spool.flush()
-            stored, last_steps = _survey(writer._options.directory, metrics)
-            writer._hparams = writer._hparams or stored
-        if _fits(hparams, writer._hparams):
-            _store(writer, hparams, metrics, step, last_steps)
+        if _fits(hparams, stored_hparams(writer)):
+            _store(writer, hparams, metrics, step)
             return
         run_name = f"hparams-{zlib.crc32(_canonical(hparams).encode()):08x}"
     with writer._sub_run(run_name) as sub_run:  # closed again, or a sweep would run out of files
         add_session(sub_run, hparams, metrics, step, None)
 
 
+def stored_hparams(writer: ScalarWriter) -> dict[str, Any]:
+    """The set that the writer's run holds; empty if it has none."""
+    if not writer._hparams:
+        decoder = ScalarDecoder()
+        sets = (decoder.decode(records)[2].hparams for records in _batches(writer))
+        writer._hparams = next(filter(None, sets), {})
+    return writer._hparams
+
+
 def _store(
-    writer: ScalarWriter,
-    hparams: dict[str, Any],
-    metrics: dict[str, float],
-    step: int | None,
-    last_steps: dict[str, int],
+    writer: ScalarWriter, hparams: dict[str, Any], metrics: dict[str, float], step: int | None
 ) -> None:
     writer._tags.claim((tag, SCALARS) for tag in metrics)
     if hparams and not writer._hparams:
@@ -56,6 +56,7 @@ def _store(
         event.summary.value.append(hparams_value(hparams, event.wall_time))
         writer._hparams = hparams
         writer._add_event(event)
+    last_steps = _last_steps(writer, metrics) if metrics and step is None else {}
     for tag, value in metrics.items():
         # At step 0, a final metric would make the default loader erase the curve of its tag.
         after_curve = last_steps.get(tag, -1) + 1
@@ -70,24 +71,24 @@ def _canonical(hparams: dict[str, Any]) -> str:
     return json.dumps(hparams, sort_keys=True)  # unlike `==`, NaN equals NaN and 1 is not True
 
 
-def _survey(directory: str, tags: Collection[str]) -> tuple[dict[str, Any], dict[str, int]]:
-    """The run's hyperparameters, and the last step of each of `tags` that it has."""
-    decoder = ScalarDecoder()
-    hparams: dict[str, Any] = {}
-    last_steps = {}
-    for records in _batches(directory):
-        points, _, findings = decoder.decode(records)
-        hparams = hparams or findings.hparams
-        for tag_id, (tag, _wide) in enumerate(decoder.tags):
+def _last_steps(writer: ScalarWriter, tags: Collection[str]) -> dict[str, int]:
+    decoder, last_steps = ScalarDecoder(), {}
+    for records in _batches(writer):
+        points = decoder.decode(records)[0]
+        for tag_id, (tag, _) in enumerate(decoder.tags):
             if tag in tags and len(steps := points.steps[points.tag_ids == tag_id]):
                 last_steps[tag] = int(steps[-1])
-    return hparams, last_steps
+    return last_steps
 
 
-def _batches(directory: str) -> Iterator[Records]:
+def _batches(writer: ScalarWriter) -> Iterator[Records]:
+    """All the intact records of the writer's run."""
+    if writer._options.discards:
+        return
+    writer._spool.flush()
     files = []
     with contextlib.suppress(OSError):  # what cannot be read is not in the dashboard either
-        files = event_files(directory)
+        files = event_files(writer._options.directory)
     for file in files:
         with contextlib.suppress(OSError), open_file(file) as (read, size):
             yield from (

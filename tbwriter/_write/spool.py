@@ -14,6 +14,7 @@ a `KeyboardInterrupt`, finds every point in exactly one place.
 """
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -45,6 +46,7 @@ class Spool:
         self._turn = Turn()
         self._active = False  # whether it has been used since it was made, closed or forked
         self._full = False  # whether writing fails and `MAX_WAITING` bytes wait
+        self._pid = os.getpid()
         process_hooks.enrol(self)
 
     def open(self) -> None:
@@ -65,6 +67,11 @@ class Spool:
             self._activate()
         self._pass_on()
         self._tell()
+
+    def queue(self, records: bytes) -> None:
+        """Put records in front of a new spool's first points, without trying to write."""
+        with self.destination.lock:
+            self.destination.backlog.extend(records)
 
     def put(self, batches: Iterable[Encoded]) -> None:
         """Queue whole records behind the rows. All are taken or counted before any error."""
@@ -94,22 +101,19 @@ class Spool:
             self._trouble.lost_file(error)
 
     def flush(self, *, sync: bool = False) -> None:
-        if not self._active:
-            self.close(sync=sync)  # points may be left from a `close` that failed
-            return
         self._write(sync=sync)
+        if not self._active:  # it wrote, at most, what a `close` that failed had left
+            with self.destination.lock:
+                self._close_destination()
         self._tell()
 
-    def close(self, *, sync: bool = False) -> None:
+    def close(self) -> None:
         destination = self.destination
         with destination.lock:
             self._active, self.limit = False, 0
             destination.look_at_next_write()
-            self._write(sync=sync)
-            try:
-                destination.close()
-            except OSError as error:  # a network file system may report a failed write only now
-                self._trouble.failed(error)
+            self._write()
+            self._close_destination()
             if self._trouble.failure is not None:
                 self._trouble.closed_with(sum(1 for _ in boundaries(destination.unwritten())))
             ending = self._timer.remove(self._tick)
@@ -118,22 +122,20 @@ class Spool:
 
     def close_unattended(self) -> None:
         """Close where nobody could catch an error."""
-        try:
-            self.close()
-        except Exception as error:
-            print(f"tbwriter: {error}", file=sys.stderr)
+        # A child may collect its parent's objects before it is told of the fork.
+        if self._pid == os.getpid() and self._in_use():
+            with _printing_errors():
+                self.close()
 
     def before_exit(self, *, last: bool) -> None:
         # Other threads and exit hooks may go on logging, so stay open, unbuffered. That would
         # be too costly for a slow destination, as long as its timer and one more hook remain.
         if last or not self.destination.slow:
             self._buffered, self.limit = False, 0
-        if self._active or self.rows or self.destination.waiting():
-            try:
-                self.destination.look_at_next_write()
+        if self._in_use():
+            self.destination.look_at_next_write()
+            with _printing_errors():
                 self.flush()
-            except Exception as error:
-                print(f"tbwriter: {error}", file=sys.stderr)
 
     def after_fork(self) -> None:
         self.rows.clear()
@@ -141,6 +143,16 @@ class Spool:
         self._trouble.reset()
         self._timer.after_fork()
         self.destination.after_fork()
+        self._pid = os.getpid()
+
+    def _in_use(self) -> bool:
+        return bool(self._active or self.rows or self.destination.waiting())
+
+    def _close_destination(self) -> None:
+        try:
+            self.destination.close()
+        except OSError as error:  # a network file system may report a failed write only now
+            self._trouble.failed(error)
 
     def _activate(self) -> None:
         with self.destination.lock:
@@ -221,12 +233,22 @@ class Spool:
         with self.destination.lock:
             calm = self._active and self._buffered and not self._full and not self._trouble.urgent
             self.limit = BATCH_POINTS if calm else 0
+            if self._buffered and not self._timer.has(self._tick):  # a signal handler closed it
+                self._active, self.limit = False, 0
 
     def _tell(self) -> None:
         if self._trouble.urgent:
             self._trouble.tell()
             if self._trouble.failure is None:
                 self._set_limit()
+
+
+@contextlib.contextmanager
+def _printing_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        print(f"tbwriter: {error}", file=sys.stderr)
 
 
 class WriteThrough(list[bytes]):
@@ -239,5 +261,7 @@ class WriteThrough(list[bytes]):
         spool = self._spool
         encoder = spool.encoder
         records = encoder.encode_one(row) if len(row) == _ONE_POINT else encoder.encode([row])
-        if rest := spool.destination.write_directly(records):
-            spool.put(rest)
+        if not spool.destination.write_directly(records):
+            spool.put([records])
+        elif spool.destination.backlog:
+            spool.attend()

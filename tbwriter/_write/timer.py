@@ -48,6 +48,9 @@ class Timer:
             orders.put(False)
         return [thread for thread, _ in ending]
 
+    def has(self, job: Callable[[], None]) -> bool:
+        return job in self._jobs
+
     def wake(self) -> None:
         for _, orders in self._threads:
             if orders.empty():

@@ -55,8 +55,9 @@ class Trouble:
         """Note that the writer closed with this many points unwritten."""
         if not self._raises and self.failure is not None:
             self.notify(
-                f"{self._cause(self.failure)}; the writer closed, and "
-                f"{self._given_up + waiting} points in all were given up"
+                f"{self._cause(self.failure)}; the writer closed, so "
+                f"{self._given_up + waiting} points in all were given up "
+                f"(a later flush would still try the last {waiting})"
             )
             self._given_up_told = self._given_up
 

@@ -58,7 +58,9 @@ class SummaryWriter(ScalarWriter):
         """
         step = None if global_step is None else as_step(global_step, "global_step")
         metrics = _numbers({} if metric_dict is None else metric_dict, "metric_dict")
-        name = check_sub_run_name(run_name) if run_name else None
+        # With torch, people name the run's own directory to keep it from making a sub-run.
+        here = not run_name or run_name in (".", self._options.directory)
+        name = None if here else check_sub_run_name(str(run_name))
         add_session(self, plain_hparams(hparam_dict), metrics, step, name)
 
     def add_tensor(

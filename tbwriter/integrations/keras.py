@@ -40,7 +40,8 @@ class Callback(keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         # A restored optimizer knows how many batches an earlier process did.
-        self._step = self._epoch_start = max(self._step, self._iterations())
+        batches_each = getattr(self.model.optimizer, "gradient_accumulation_steps", None) or 1
+        self._step = self._epoch_start = max(self._step, self._iterations() * batches_each)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         before, self._step = self._step, self._epoch_start + batch + 1

@@ -11,6 +11,7 @@ from tbwriter._errors import for_each
 from tbwriter._storage import StrPath, as_location, join
 from tbwriter._write.any_value import add_any
 from tbwriter._write.options import choose_log_dir
+from tbwriter._write.sessions import stored_hparams
 from tbwriter._write.writer import SummaryWriter
 
 __all__ = ["Callback"]
@@ -34,7 +35,7 @@ class Callback(TrainerCallback):  # type: ignore[misc]
             return
         # After a checkpoint, what was logged beyond it will be logged again.
         writer = self._open(args, state, state.global_step + 1 if state.global_step else None)
-        if not state.global_step:
+        if not state.global_step or not stored_hparams(writer):
             writer.add_hparams(args.to_dict())  # which hides tokens
             config: Any = getattr(kwargs.get("model"), "config", None)
             if hasattr(config, "to_json_string"):

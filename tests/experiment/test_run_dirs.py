@@ -5,6 +5,7 @@ import re
 import shlex
 import time
 from concurrent.futures import ProcessPoolExecutor
+from http import HTTPStatus
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -72,9 +73,21 @@ def test_twenty_processes_get_twenty_directories(tmp_path):
 def test_hparams_come_back_with_their_types(tmp_path):
     plain = {"zero": 0, "one": 1.0, "on": True, "none": None, "big": 10**400, "inf": math.inf}
     plain |= {"list": [1, [2.5, None]], "opt": {"name": "ädam", "betas": {"1": 0.9}}}
-    other = {"path": Path("a"), "np": np.int64(3), "array": np.eye(1), "config": Config()}
+    other = {
+        "path": Path("a"),
+        "np": np.int64(3),
+        "array": np.eye(1),
+        "config": Config(),
+        "enum": HTTPStatus.OK,
+    }
     start_run(tmp_path, "x", plain | other, name_keys=["zero"]).close()
-    other = {"path": "a", "np": 3, "array": [[1.0]], "config": {"lr": 7e-4, "hs": [200, 100]}}
+    other = {
+        "path": "a",
+        "np": 3,
+        "array": [[1.0]],
+        "config": {"lr": 7e-4, "hs": [200, 100]},
+        "enum": 200,
+    }
     assert repr(read_tb(tmp_path).hparams) == repr(plain | other)
 
 
@@ -111,6 +124,8 @@ def test_the_dashboard_shows_the_union_of_columns_beside_scalars(tmp_path, loade
     assert columns == {"lr", "layers", "decay", "seed"}
     scores = {row["hparams"]["lr"]: row["metricValues"][0]["value"] for row in rows.values()}
     assert scores == {0.5: 4, 0.25: 2}
+    # "None" as text would make the column's numbers text too, and sorting by it fail.
+    assert [row["hparams"]["seed"] for row in rows.values() if "seed" in row["hparams"]] == [3]
 
 
 def test_setup_summaries(tmp_path):
@@ -130,3 +145,9 @@ def test_setup_summaries_with_a_plain_object(tmp_path):
     writer, _ = setup_summaries("env", Args(), tmp_path)
     writer.close()
     assert label(Path(writer.log_dir)) == "env lstms=128"
+
+
+@pytest.mark.parametrize("args", [["--lr", "1"], 42, argparse.ArgumentParser()], ids=type)
+def test_setup_summaries_refuses_what_holds_no_settings(tmp_path, args):
+    with pytest.raises(TypeError, match="Namespace"):
+        setup_summaries("env", args, tmp_path)

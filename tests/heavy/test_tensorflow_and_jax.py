@@ -14,14 +14,18 @@ from tests.support.records import files_in
 )
 def test_their_arrays_are_values(tmp_path, make, dtype):
     with SummaryWriter(tmp_path) as writer:
-        writer.add_scalar("x", make(3, dtype), make(1, "int32"))
+        writer.add_scalar("x", make(3, dtype), make(0, "int32"))
+        writer.add_scalar("x", 3, make(1, dtype))
         writer.log({"x": make([3], dtype)}, 2)
         writer.add_series("x", make([3, 3], dtype), make([3, 4], dtype))
         writer.add_histogram("h", make([1, 2], dtype), bins=1)
         writer.add_image("i", make([[[1]]], dtype))
         writer.add_hparams({"n": make(3, dtype)})
     run = read_tb(tmp_path)
-    assert (run.to_pandas()["x"].to_dict(), run.hparams) == ({1: 3, 2: 3, 3: 3, 4: 3}, {"n": 3})
+    assert (run.to_pandas()["x"].to_dict(), run.hparams) == (
+        {0: 3, 1: 3, 2: 3, 3: 3, 4: 3},
+        {"n": 3},
+    )
     assert [item.value.tolist() for item in read_summaries(tmp_path)] == [
         [[1, 2, 2]],
         [[[255] * 3]],

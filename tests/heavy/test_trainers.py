@@ -128,6 +128,8 @@ def test_transformers(tmp_path):
     trainer_for(tmp_path, Callback(run.path)).train(str(tmp_path / "checkpoint-2"))
     assert read_tb(run.path)["train/loss"].step.tolist() == [1, 2, 3, 4]
     assert len(read_tb(run.path, purge="never")["train/loss"]) == 6
+    trainer_for(tmp_path, Callback(tmp_path / "new")).train(str(tmp_path / "checkpoint-2"))
+    assert read_tb(tmp_path / "new").hparams["max_steps"] == 4
 
 
 def test_transformers_on_another_rank(tmp_path):

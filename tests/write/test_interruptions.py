@@ -6,11 +6,13 @@ import itertools
 import math
 import os
 import sys
+import threading
 
 import pytest
 
 import tbwriter
 from tbwriter import SummaryWriter, read_tb
+from tests.write.test_disk_trouble import disk_holds
 
 PACKAGE = os.path.join(os.path.dirname(tbwriter.__file__), "_write")
 
@@ -73,9 +75,44 @@ def test_every_point_is_written_once_wherever_a_handler_runs(tmp_path, state, re
 
         fired = interrupt(work, handler, moment)
         writer.add_scalar("x", 1, 2)
+        assert not writer._spool.limit or writer._timer.has(writer._spool._tick), moment
         writer.close()
         assert logged(directory) in ([*returned, 2], [0, 1, 2]), moment
         assert ("other" in read_tb(directory)) == (fired and reaction == "log")
         if not fired:
             break
     assert moment > 100
+
+
+@pytest.mark.parametrize("flush_secs", [0, math.inf])
+def test_ctrl_c_around_a_short_write_tears_nothing(tmp_path, flush_secs):
+    def ctrl_c():
+        raise KeyboardInterrupt
+
+    for moment in itertools.count():
+        writer = SummaryWriter(tmp_path / str(moment), flush_secs=flush_secs)
+        writer.add_scalar("x", 1, 0)
+
+        def work(writer=writer):
+            for call in (lambda: writer.add_scalar("x", 1, 1), writer.close):
+                with contextlib.suppress(OSError):
+                    call()
+
+        with disk_holds(95):  # the middle of the second point
+            fired = interrupt(work, ctrl_c, moment)
+        for call in (lambda writer=writer: writer.add_scalar("x", 1, 2), writer.close):
+            with contextlib.suppress(OSError):  # the failure may not have been told yet
+                call()
+        assert logged(writer.log_dir) in ([0, 1, 2], [0, 2] if fired else None), moment
+        if not fired:
+            break
+
+
+def test_collecting_a_closed_writer_waits_for_no_lock(tmp_path):
+    writers = [SummaryWriter(tmp_path)]
+    writers[0].close()
+    with writers[0]._lock():
+        collector = threading.Thread(target=writers.clear, daemon=True)
+        collector.start()
+        collector.join(30)
+        assert not collector.is_alive()

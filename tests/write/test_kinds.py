@@ -92,12 +92,12 @@ def test_figures_of_different_sizes_are_joined_and_closed(writer):
 
 
 def test_video(writer):
-    clips = np.zeros((3, 2, 1, 4, 5), np.uint8)
-    clips[2, 1] = 200
+    clips = np.zeros((3, 5, 1, 4, 5), np.uint8)
+    clips[2, 3:] = 200
     writer.add_video("x", clips)
     frames = only(writer).value
-    assert frames.shape == (2, 4, 20, 3)
-    assert frames[:, 0, ::5, 0].tolist() == [[0, 0, 0, 0], [0, 0, 200, 0]]
+    assert frames.shape == (5, 4, 20, 3)
+    assert frames[:, 0, ::5, 0].tolist() == [[0, 0, 0, 0]] * 3 + [[0, 0, 200, 0]] * 2
 
 
 @pytest.mark.parametrize("shape", [(50,), (1, 50), (2, 50), (50, 2)])
@@ -189,6 +189,7 @@ REFUSED = [
     (lambda w: w.add_embedding(np.eye(3), ["a"]), "3 points and 1 rows"),
     (lambda w: w.add_tensor("t", ["a"]), "must hold numbers"),
     (lambda w: w.add_graph(b"\xff"), "GraphDef"),
+    (lambda w: w.add_event(Event(meta_graph_def=b"\xff")), "MetaGraphDef"),
     (lambda w: w.add_graph(object()), "torch module"),
     (lambda w: w.add_scalars("t", {"fine": 1, "b": None}), "'b'"),
     (lambda w: w.add_scalars("t", {"fine": 1, "/../../b": 1}), "below the run"),
@@ -223,3 +224,15 @@ def test_add_scalars_makes_torchs_sub_runs(writer, tmp_path):
     writer.add_scalars("loss/all", {"train": 1, "val": 2}, 5)
     assert points_in(tmp_path / "run" / "loss_all_train") == [("loss/all", 5, 1)]
     assert points_in(tmp_path / "run" / "loss_all_val") == [("loss/all", 5, 2)]
+
+
+def test_what_torch_scripts_get_away_with(writer):
+    writer.add_histogram("open ends", range(5), bins=[-np.inf, 2, np.inf])
+    writer.add_pr_curve("rounded", [0, 1], np.float32([0.2, 1.0000001]), num_thresholds=2)
+    writer.add_mesh("shared", np.zeros((2, 3, 3)), np.full((2, 3, 3), 0.5), [[[0, 1, 2]]])
+    writer.add_hparams({"a": 1}, run_name=writer.log_dir)
+    found = {item.tag: item.value for item in read_summaries(writer.log_dir)}
+    assert found["open ends"].tolist() == [[0, 2, 2], [2, 4, 3]]
+    assert found["rounded"][0].tolist() == [1, 1]
+    assert (found["shared_FACE"].shape, found["shared_COLOR"].max()) == ((2, 1, 3), 127)
+    assert read_tb(writer.log_dir).hparams == {"a": 1}

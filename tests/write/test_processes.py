@@ -258,3 +258,22 @@ def test_a_closed_writer_leaves_nothing_behind(tmp_path):
 
 def test_no_signal_handler_is_installed(tmp_path):
     run(LOG + "assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL", tmp_path)
+
+
+def test_a_child_that_collects_another_threads_writer(tmp_path):
+    script = """
+        local, logged, forked = threading.local(), threading.Event(), threading.Event()
+        def work():
+            local.writer = tbwriter.SummaryWriter(DIR, flush_secs=999)
+            local.writer.add_scalar("x", 1, 0)
+            logged.set()
+            forked.wait()
+        threading.Thread(target=work).start()
+        logged.wait()
+        if os.fork() == 0:
+            os._exit(0)
+        os.wait()
+        forked.set()
+    """
+    run(script, tmp_path)
+    assert steps(tmp_path) == [0]

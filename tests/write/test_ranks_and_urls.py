@@ -76,3 +76,16 @@ def test_a_caller_that_outruns_the_store_waits_for_it(tmp_path, monkeypatch):
 def test_an_unknown_scheme():
     with pytest.raises(tbwriter.Error, match="nonsense://"):
         SummaryWriter("nonsense://bucket/run")
+
+
+def test_a_sub_run_that_begins_during_an_outage(tmp_path, monkeypatch):
+    with SummaryWriter(f"memory://{tmp_path}") as writer, monkeypatch.context() as outage:
+        outage.setattr(MemoryFileSystem, "pipe_file", None)
+        for step in range(3):
+            writer.add_scalars("m", {"a": 1}, step)
+    assert read_tb(f"memory://{tmp_path}/m_a")["m"].step.tolist() == [0, 1, 2]
+
+
+def test_a_file_url(tmp_path):
+    SummaryWriter((tmp_path / "my runs").as_uri()).close()
+    assert [path.name for path in tmp_path.iterdir()] == ["my runs"]

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -43,3 +45,15 @@ def test_one_clean_curve_in_read_tb(resumed):
 def test_no_marker_without_purge_step(tmp_path):
     SummaryWriter(tmp_path).close()
     assert [event.WhichOneof("what") for event in events_in(tmp_path)] == ["file_version"]
+
+
+def test_a_sub_run_is_marked_once_by_whoever_writes_first(resumed):
+    with SummaryWriter(resumed, purge_step=110) as writer:
+        with pickle.loads(pickle.dumps(writer)) as copy:
+            copy.add_scalars("x", {"sub": 3, "new": 3}, 110)
+        writer.add_scalars("x", {"sub": 3, "new": 3}, 111)
+    assert curve(read_tb(resumed / "x_sub")) == [*CLEAN[:110], (110, 3), (111, 3)]
+    assert (read_tb(resumed / "x_sub").restarts, read_tb(resumed / "x_new").restarts) == (
+        [100, 110],
+        [],
+    )

@@ -92,8 +92,9 @@ def test_steps(tmp_path):
         writer.add_series("x", [0, 0], [2**63 - 1, 1.9])
         writer.add_series("x", [0, 0], range(-(2**63), 2**63, 2**64 - 1))
         writer.add_series("x", [], [])
+        writer.add_series("x", [0], np.array([2**60 + 1], object))
     steps = [step for _, step, _ in points_in(tmp_path)]
-    assert steps == [0, -2, 10, 50, 51, 2**63 - 1, 1, -(2**63), 2**63 - 1]
+    assert steps == [0, -2, 10, 50, 51, 2**63 - 1, 1, -(2**63), 2**63 - 1, 2**60 + 1]
 
 
 def test_wall_times(tmp_path):
@@ -145,6 +146,10 @@ BAD_CALLS = [
     (lambda w: w.add_scalar("known", 1, 1, math.nan), "walltime of 'known'"),
     (lambda w: w.log({"known": 1}, walltime=math.inf), "walltime.*'known'"),
     (lambda w: w.log([1]), "mapping"),
+    (lambda w: w.log({"lr": {0: 2}}), "a key of 'lr'"),
+    (lambda w: w.add_scalar("known", Decimal("1e400")), "too large"),
+    (lambda w: w.add_series("known", [1, 2], [5, None]), "'known'"),
+    (lambda w: w.add_series("known", [1], range(10**20)), "more steps"),
     (lambda w: w.log(nested(65)), "65 or more levels deep; the limit is 64"),
     (lambda w: w.add_series("known", [1, 2], [1]), r"'known'.*\(2,\).*\(1,\)"),
     (lambda w: w.add_series("known", [[1]], [[1]]), "one-dimensional"),

@@ -45,7 +45,6 @@ def onnx_graph(path: Any) -> Event:
         inputs = [outputs.get(name, name) for name in node.input if name]
         added = graph_def.node.add(name=node.output[0], op=node.op_type, input=inputs)
         for attribute in node.attribute:
-            added.attr[attribute.name].s = str(onnx.helper.get_attribute_value(attribute))[
-                :200
-            ].encode()
+            text = str(onnx.helper.get_attribute_value(attribute))
+            added.attr[attribute.name].s = text[:200].encode()  # it may be a whole tensor
     return Event(graph_def=graph_def.SerializeToString())

@@ -62,8 +62,11 @@ def _edges(data: Array, bins: Any, what: str) -> Array:
         outer = [end for end in (data[0], data[-1]) if abs(end) > edges[-1]]
         return np.union1d(edges, outer) if outer else edges
     try:
-        return np.histogram_bin_edges(data, bins).astype(np.float64)
-    except (TypeError, ValueError) as error:
+        edges = np.histogram_bin_edges(data, bins).astype(np.float64)
+        if edges[0] == -np.inf:  # it would be the limit of the leading empty bucket
+            edges[0] = min(data[0], edges[1])
+        return edges
+    except (TypeError, ValueError, IndexError) as error:
         raise BadValueError(f"the bins of {what} are unusable: {error}") from error
 
 

@@ -13,6 +13,7 @@ from tbwriter._errors import BadTypeError, BadValueError, require
 from tbwriter._format.arrays import Array
 from tbwriter._format.kinds.common import wrong_shape
 from tbwriter._format.kinds.pixels import as_pictures, grid
+from tbwriter._items import GIF_FRAME_NOTE
 from tbwriter._values import as_float, as_real_array
 
 _COLUMNS = 8
@@ -33,9 +34,9 @@ def image_with_boxes(
         raise wrong_shape(f"box_tensor of {what}", corners, "(N, 4): left, top, right, bottom")
     if not np.isfinite(corners).all():
         raise BadValueError(f"the boxes of {what} must be finite")
-    names = (
-        [""] * len(corners) if labels is None else [labels] if isinstance(labels, str) else labels
-    )
+    names = [labels] if isinstance(labels, str) else labels
+    if names is None:
+        names = [""] * len(corners)
     if len(names) != len(corners):
         raise BadValueError(f"{what} has {len(corners)} boxes and {len(names)} labels")
     scale = as_float(rescale, f"rescale of {what}")
@@ -85,7 +86,8 @@ def video(tag: str, tensor: Any, fps: float) -> Summary.Value:
     first, *rest = map(require("PIL.Image", "images").fromarray, sheets)
     # GIF counts hundredths of a second, and browsers play fewer than two of them slowly.
     milliseconds = 10 * max(round(100 / rate), 2)
-    data = _encode(first, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
+    timing = {"duration": milliseconds, "loop": 0, "comment": GIF_FRAME_NOTE % milliseconds}
+    data = _encode(first, "GIF", save_all=True, append_images=rest, **timing)
     return _value(tag, first, data)
 
 

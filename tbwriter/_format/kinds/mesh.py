@@ -20,17 +20,19 @@ def mesh(tag: str, vertices: Any, colors: Any, faces: Any, config: Any) -> list[
     parts = {"VERTEX": points.astype(np.float32)}
     if faces is not None:
         corners = as_real_array(faces, f"faces of {what}")
-        if corners.ndim != 3 or corners.shape[::2] != points.shape[::2]:
+        if corners.ndim != 3 or corners.shape[::2] not in (points.shape[::2], (1, 3)):
             raise wrong_shape(f"faces of {what}", corners, f"({len(points)}, F, 3)")
         if not ((corners >= 0) & (corners < points.shape[1])).all():
             raise BadValueError(f"faces of {what} must be vertex numbers below {points.shape[1]}")
-        parts["FACE"] = corners.astype(np.int32)
+        parts["FACE"] = corners.repeat(len(points) // len(corners), axis=0).astype(np.int32)
     if colors is not None:
         shades = as_real_array(colors, f"colors of {what}")
         if shades.shape != points.shape:
             raise wrong_shape(f"colors of {what}", shades, f"{points.shape}, as vertices")
         if not (shades.min() >= 0 and shades.max() <= 255):
             raise BadValueError(f"colors of {what} must lie between 0 and 255")
+        if shades.dtype.kind == "f" and shades.max() <= 1:
+            shades = shades * 255
         parts["COLOR"] = shades.astype(np.uint8)
     try:
         json_config = json.dumps(config or {}, sort_keys=True, allow_nan=False)

@@ -22,7 +22,7 @@ def pr_curve(
     if scores.shape != truth.shape or not scores.size:
         raise wrong_shape(f"predictions of {what}", scores, f"{truth.shape}, as labels; not empty")
     for name, array in (("labels", truth), ("predictions", scores)):
-        if not (array.min() >= 0 and array.max() <= 1):
+        if not (array.min() >= -1e-3 and array.max() <= 1 + 1e-3):  # but for rounding
             raise BadValueError(f"{name} of {what} must lie between 0 and 1")
     weight = as_real_array(1.0 if weights is None else weights, f"weights of {what}")
     try:
@@ -30,7 +30,7 @@ def pr_curve(
     except ValueError:
         raise wrong_shape(f"weights of {what}", weight, f"() or {truth.shape}") from None
 
-    scores = scores.astype(np.promote_types(scores.dtype, np.float32))
+    scores = scores.astype(np.promote_types(scores.dtype, np.float32)).clip(0, 1)
     buckets = (scores * (thresholds - 1)).astype(np.intp).ravel()
     true_positives, false_positives = (
         np.bincount(buckets, (share * weight).ravel(), thresholds)[::-1].cumsum()[::-1]

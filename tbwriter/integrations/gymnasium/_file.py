@@ -9,7 +9,7 @@ from typing import Any
 
 from tbwriter._errors import BadValueError
 from tbwriter._format import cells
-from tbwriter._storage import StrPath, as_location, is_url, make_directory
+from tbwriter._storage import StrPath, as_location, exclusively, is_url, make_directory
 from tbwriter._values import as_plain
 
 _ENDING = "monitor.csv"
@@ -66,7 +66,7 @@ class MonitorFile:
         for number in itertools.count():
             self.path = f"{self._prefix}{f'{number}.' if number else ''}{_ENDING}"
             try:
-                self._file = FileIO(self.path, "a", opener=_exclusively)
+                self._file = FileIO(self.path, "a", opener=exclusively)
                 break
             except FileExistsError:
                 continue
@@ -79,7 +79,3 @@ class MonitorFile:
         self._unwritten += text.encode(errors="backslashreplace")
         while self._unwritten:
             self._unwritten = self._unwritten[self._file.write(self._unwritten) :]
-
-
-def _exclusively(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_EXCL, 0o666)
