@@ -10,11 +10,12 @@ from tbwriter._format.arrays import Array
 from tbwriter._series import Run
 from tbwriter._values import as_count, as_real_array
 
-_GRID_POINTS = 10_000
+_GRID_CELLS = 20_000_000  # points times runs
+_SPIKES = 20
 
 
 class Curve(NamedTuple):
-    """`x` rises strictly. `y` is NaN where no finite value was logged."""
+    """The finite points of a run. `x` rises strictly."""
 
     x: Array
     y: Array
@@ -29,14 +30,13 @@ def curve_of(run: Run, tag: str, x: str, smoothing: float) -> Curve:
     places: Array = series.step
     if x == "time":
         places = series.wall_time - min(each.wall_time.min() for each in run.values())
-    distinct, which = np.unique(places, return_inverse=True)
     finite = np.isfinite(series.value)
-    counts = np.bincount(which, finite)
-    y = np.bincount(which, np.where(finite, series.value, 0)) / np.maximum(counts, 1)
+    distinct, which = np.unique(places[finite], return_inverse=True)
+    y = np.bincount(which, series.value[finite]) / np.bincount(which)
     if smoothing:
         # Dividing by the same average of ones removes the pull of the 0 that it starts from.
-        y = _decayed_sums(y, smoothing) / np.maximum(_decayed_sums(np.sign(counts), smoothing), 1)
-    return Curve(distinct, np.where(counts > 0, y, np.nan))
+        y = _decayed_sums(y, smoothing) / _decayed_sums(np.ones(len(y)), smoothing)
+    return Curve(distinct, y)
 
 
 def _decayed_sums(values: Array, decay: float) -> Array:
@@ -52,9 +52,11 @@ def common_grid(curves: Sequence[Curve], grid: Any) -> Array:
     """The given points; so many evenly spaced ones; or by default those that the curves have."""
     if grid is None:
         places = np.unique(np.concatenate([curve.x for curve in curves]))
-        most = max(_GRID_POINTS, *(len(curve.x) for curve in curves))
+        most = max(_GRID_CELLS // len(curves), *(len(curve.x) for curve in curves))
         if len(places) > most:  # or the work would grow with the square of the number of runs
-            places = places[np.linspace(0, len(places) - 1, most).astype(np.intp)]
+            even = places[np.linspace(0, len(places) - 1, most).astype(np.intp)]
+            spikes = (c.x[1:-1][np.abs(np.diff(c.y, 2)).argsort()[-_SPIKES:]] for c in curves)
+            places = np.unique(np.concatenate([even, *spikes]))
         return places
     if np.ndim(grid) == 0:
         first, last = min(c.x[0] for c in curves), max(c.x[-1] for c in curves)

@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from tbwriter._errors import require
+from tbwriter._errors import listing, require, warn
 from tbwriter._format import cells
 from tbwriter._format.arrays import Array
 from tbwriter._series import Run
@@ -43,6 +43,8 @@ def long_table(runs: Iterable[tuple[str, Run]]) -> Table:
 def wide_table(runs: Iterable[tuple[str, Run]], tags: Sequence[str]) -> Table:
     def chunks(name: str, run: Run) -> Iterator[Chunk]:
         steps, present, table = run.to_numpy()
+        if repeated := [tag for tag, s in run.items() if len(np.unique(s.step)) < len(s)]:
+            warn(f"{name} repeats steps of {listing(repeated, 3)}; a wide table has the last value")
         index = {tag: column for column, tag in enumerate(present)}
         for rows in _slices(len(steps), len(tags) + 2):
             gap = np.full(len(steps[rows]), np.nan)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tbwriter._analysis.groups import differing, frozen
+from tbwriter._analysis.groups import differing, flat, frozen, with_inherited_hparams
 from tbwriter._errors import require
 from tbwriter._read.text.table import as_column
 from tbwriter._series import Run
@@ -45,7 +45,7 @@ def long_form(runs: Mapping[str, Run]) -> Any:
     }
     for name, dtype in (("step", np.int64), ("wall_time", np.float64), ("value", np.float32)):
         columns[name] = np.concatenate([np.empty(0, dtype), *(getattr(s, name) for s in series)])
-    names = dict.fromkeys(name for run in runs.values() for name in run.hparams)
+    names = dict.fromkeys(name for run in runs.values() for name in flat(run.hparams))
     hparams = _hparam_columns(runs, names, columns)
     return pd.DataFrame(columns | {name: column[run_of_row] for name, column in hparams.items()})
 
@@ -53,9 +53,10 @@ def long_form(runs: Mapping[str, Run]) -> Any:
 def _hparam_columns(
     runs: Mapping[str, Run], names: Iterable[str], taken: Mapping[str, Any]
 ) -> dict[str, Any]:
+    sets = [flat(run.hparams) for run in with_inherited_hparams(runs).values()]
     return {
         f"hparams/{name}" if name in taken or name == "run" else name: as_column(
-            [frozen(run.hparams.get(name)) for run in runs.values()]
+            [frozen(hparams.get(name)) for hparams in sets]
         )
         for name in names
     }

@@ -1,7 +1,9 @@
 """Tell runs apart, and put them together, by their hyperparameters."""
 
+import copy
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
 from tbwriter._errors import BadTypeError, missing_key, warn
@@ -27,9 +29,30 @@ def hparam(hparams: Mapping[str, Any], name: str) -> Any:
     return hparam(hparams[outer], inner) if isinstance(hparams.get(outer), Mapping) else None
 
 
+def flat(hparams: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested sets as one, with names that `hparam` understands."""
+    leaves: dict[str, Any] = {}
+    for name, value in hparams.items():
+        inner = flat(value) if isinstance(value, Mapping) else {}
+        leaves |= {f"{name}/{key}": leaf for key, leaf in inner.items()} or {name: value}
+    return leaves
+
+
+def with_inherited_hparams(runs: Mapping[str, Run]) -> dict[str, Run]:
+    """As in the dashboard, a run without hyperparameters has those of the nearest run above it."""
+    result = dict(runs)
+    for name, run in runs.items():
+        above = (runs.get(str(parent)) for parent in PurePosixPath(name).parents)
+        sets = (parent.hparams for parent in above if parent is not None and parent.hparams)
+        if not run.hparams and (inherited := next(sets, None)):
+            result[name] = copy.copy(run)
+            result[name].hparams = inherited
+    return result
+
+
 def differing(sets: Iterable[Mapping[str, Any]]) -> list[str]:
     """The names whose value is not the same in all sets. Runs without any set do not count."""
-    sets = [hparams for hparams in sets if hparams]
+    sets = [flat(hparams) for hparams in sets if hparams]
     names = dict.fromkeys(name for hparams in sets for name in hparams)
     return [name for name in names if len({frozen(hparams.get(name)) for hparams in sets}) > 1]
 

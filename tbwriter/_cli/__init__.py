@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for Python's last flush
-        return 0
+        return int(getattr(arguments, "found_damage", False))
     except KeyboardInterrupt:
         return _INTERRUPTED
     except (Error, OSError) as error:

@@ -6,10 +6,10 @@ import time
 from argparse import Namespace
 from typing import Any
 
-from tbwriter._analysis.groups import differing
+from tbwriter._analysis.groups import differing, flat
 from tbwriter._cli.output import print_rows, printable, progress
 from tbwriter._cli.sources import all_files, each_run
-from tbwriter._errors import warn
+from tbwriter._errors import NotFoundError, StorageError, warn
 from tbwriter._read.audit import audit
 from tbwriter._read.discovery import find_runs
 from tbwriter._read.scalars import Tail
@@ -28,7 +28,7 @@ def ls(args: Namespace) -> None:
         return
     names = differing(run["hparams"] for run in runs.values())
     for name, run in runs.items():
-        shown = [f"{key}={run['hparams'][key]}" for key in names if key in run["hparams"]]
+        shown = [f"{key}={value}" for key, value in flat(run["hparams"]).items() if key in names]
         print(printable(f"{name}  [{', '.join(shown)}]" if shown else name))
         rows = [
             (
@@ -65,28 +65,32 @@ def _valid_json(value: Any) -> Any:
 
 def tail(args: Namespace) -> None:
     """Follow live runs, and print each tag's newest value when it changes. Ctrl-C ends it."""
-    tails: dict[str, Tail] = {}
-    next_scan, first = 0.0, True
-    while True:
-        if not tails or time.monotonic() >= next_scan:
-            next_scan = time.monotonic() + _RESCAN_SECS
-            for name, location in find_runs(args.path).items():
-                if name not in tails:
-                    tails[name] = Tail(location, args.tags)
-        rows = []
+    tails = {name: Tail(where, args.tags) for name, where in find_runs(args.path).items()}
+    if not _print_news(tails, restarts=False):
+        warn(f"{args.path} has no {'such ' if args.tags else ''}points yet")
+    last_scan = time.monotonic()
+    while not args.once:
+        time.sleep(args.interval)
+        try:
+            if not tails or time.monotonic() - last_scan >= _RESCAN_SECS:
+                last_scan = time.monotonic()
+                for name, where in find_runs(args.path).items():
+                    tails.setdefault(name, Tail(where, args.tags))
+            _print_news(tails, restarts=True)
+        except (StorageError, NotFoundError) as error:
+            warn(f"{error}; still trying")
+
+
+def _print_news(tails: dict[str, Tail], *, restarts: bool) -> bool:
+    rows = []
+    try:
         for name, follower in tails.items():
             new, run = follower.poll(), [] if list(tails) == ["."] else [name]
-            rows += [
-                [*run, "(restarted)", f"step {step}", ""] for step in new.restarts if not first
-            ]
+            rows += [[*run, "(restarted)", f"step {step}", ""] for step in new.restarts if restarts]
             rows += [[*run, tag, f"step {s.step[-1]}", str(s.value[-1])] for tag, s in new.items()]
+    finally:
         print_rows(rows)
-        if first and not rows:
-            warn(f"{args.path} has no {'such ' if args.tags else ''}points yet")
-        if args.once:
-            return
-        first = False
-        time.sleep(args.interval)
+    return bool(rows)
 
 
 def check(args: Namespace) -> int:
@@ -95,7 +99,7 @@ def check(args: Namespace) -> int:
     for _, file in progress(files, len(files), "file"):
         for piece in audit(file):
             if isinstance(piece, Damage):
-                places += 1
+                places, args.found_damage = places + 1, True  # in case the pipe closes
                 print(printable(f"damaged: {piece}"))
         offset, length = file.cut_tail
         if length:

@@ -8,11 +8,11 @@ from operator import itemgetter
 from typing import Any
 
 from tbwriter._analysis import export as tables
-from tbwriter._analysis.groups import group, names_in
-from tbwriter._analysis.runs import Runs
+from tbwriter._analysis.groups import group, names_in, with_inherited_hparams
+from tbwriter._analysis.reduce import add_bands
 from tbwriter._cli.output import new_directory, new_file, printable, progress
-from tbwriter._cli.sources import all_files, each_run, grouped_runs
-from tbwriter._errors import NotFoundError, check_choice, require
+from tbwriter._cli.sources import all_files, each_run, grouped_runs, refuse_other_file
+from tbwriter._errors import Error, NotFoundError, check_choice, require, warn
 from tbwriter._experiment import convert as text_logs
 from tbwriter._experiment.run_dirs import create_unique
 from tbwriter._experiment.run_names import run_name
@@ -57,30 +57,19 @@ def plot(args: Namespace) -> None:
 def reduce(args: Namespace) -> None:
     """Write a run for each group, with <tag>, <tag>/low, <tag>/high and <tag>/count."""
     runs = grouped_runs(args.path, args.tags, args.purge, args.by)
-    groups = group((run for run in runs.values() if run), args.by)
+    members_by_name = with_inherited_hparams(runs)
+    names = {id(run): name for name, run in members_by_name.items()}
+    groups = group(filter(None, members_by_name.values()), args.by)
     if not groups:
         raise NotFoundError(f"there are no scalars in {args.path}")
     with new_directory(args.output) as directory:
         for key, members in progress(groups.items(), len(groups), "group"):
             hparams = dict(zip(names_in(args.by), key, strict=True))
             name = run_name("", "" if hparams else "all", plain_hparams(hparams), "", None)
-            chosen = Runs({run.path: run for run in members})
             with SummaryWriter(create_unique(os.path.join(directory, name))) as writer:
                 writer.add_hparams(hparams)
-                _add_bands(writer, chosen, _aggregation(args))
+                add_bands(writer, {names[id(run)]: run for run in members}, **_aggregation(args))
     print(printable(f"{len(runs)} runs became {len(groups)} in {args.output}"))
-
-
-def _add_bands(writer: SummaryWriter, runs: Runs, options: dict[str, Any]) -> None:
-    tags = {tag for run in runs.values() for tag in run}
-    for tag in sorted(tags):
-        (band,) = runs.aggregate(tag, **options).values()
-        writer.add_series(tag, band.center, band.step)
-        for part in ("low", "high", "count"):
-            name = f"{tag}/{part}"
-            while name in tags:
-                name += "_"
-            writer.add_series(name, getattr(band, part), band.step)
 
 
 def _aggregation(args: Namespace) -> dict[str, Any]:
@@ -97,6 +86,7 @@ def repair(args: Namespace) -> None:
             with open(path, "xb") as copy:
                 for piece in audit(file):
                     if isinstance(piece, Damage):
+                        refuse_other_file(args.path, piece)
                         places += 1
                         print(printable(f"damaged: {piece}"), file=sys.stderr)
                     else:
@@ -104,15 +94,24 @@ def repair(args: Namespace) -> None:
     print(printable(f"{len(files)} files copied to {args.output}, without {places} damaged places"))
 
 
-def convert(args: Namespace) -> None:
+def convert(args: Namespace) -> int:
     """Turn progress.csv, progress.json and monitor files into event files."""
     runs = text_logs.find_text_logs(args.path)
     if not runs:
         raise NotFoundError(f"there are no progress or monitor files in or below {args.path}")
+    notes, errors = {}, []
     with new_directory(args.output) as directory:
-        notes = {
-            name: text_logs.convert(*runs[name], os.path.join(directory, name), args.step_key)
-            for name in progress(runs, len(runs), "run")
-        }
+        for name in progress(runs, len(runs), "run"):
+            try:
+                logs = text_logs.read_text_logs(*runs[name], args.step_key)
+            except Error as error:
+                errors.append(error)
+            else:
+                notes[name] = text_logs.write_run(logs, os.path.join(directory, name))
+        if not notes:
+            raise errors[0]
+    for failure in errors:
+        warn(f"left out a run: {failure}")
     for name, note in notes.items():
         print(printable(f"{os.path.normpath(os.path.join(args.output, name))}: {note}"))
+    return 1 if errors else 0

@@ -7,13 +7,13 @@ from typing import Any
 from tbwriter._analysis.groups import hparam
 from tbwriter._analysis.runs import Runs
 from tbwriter._cli.output import progress
-from tbwriter._errors import missing_key
+from tbwriter._errors import BadValueError, missing_key
 from tbwriter._read.damage import report_damage
 from tbwriter._read.discovery import find_some_runs
-from tbwriter._read.event_file import EventFile
+from tbwriter._read.event_file import NOT_AN_EVENT_FILE, EventFile
 from tbwriter._read.scalars import read_each
 from tbwriter._read.tag_filter import TagFilter
-from tbwriter._series import Run
+from tbwriter._series import Damage, Run
 from tbwriter._storage import event_files
 
 
@@ -32,12 +32,20 @@ def _read_in_turn(
     for name in progress(found, len(found), "run"):
         run = next(runs)
         known.update(run, run._unread_tags)
+        for damage in run.damage:
+            refuse_other_file(path, damage)
         report_damage(run.damage, on_damage)
         yield name, run
         del run  # before the next one is read
     for pattern in tags or ():
         if not any(map(TagFilter(pattern).selects, known)):
             raise missing_key("tag", pattern, sorted(known), path)
+
+
+def refuse_other_file(path: str, damage: Damage) -> None:
+    """Naming a file that holds no events at all is a mistake, not damage to read around."""
+    if damage.file == path and damage.reason.startswith(NOT_AN_EVENT_FILE):
+        raise BadValueError(f"{path} is {damage.reason}; for text logs, see tbwriter convert")
 
 
 def grouped_runs(path: str, tags: list[str] | None, purge: str, by: list[str] | None) -> Runs:

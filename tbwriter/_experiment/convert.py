@@ -1,8 +1,10 @@
 """Turn progress tables and monitor files into event files."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +13,22 @@ from tbwriter._experiment.scores import LENGTH_TAG, Scores, ScoreStatistics
 from tbwriter._format.arrays import Array
 from tbwriter._read.discovery import find_folders
 from tbwriter._read.text.logs import is_monitor_file, merge_monitors, monitor_files, read_progress
-from tbwriter._storage import is_directory, join, list_directory, natural_key
+from tbwriter._storage import is_directory, join, list_directory, natural_key, open_file
 from tbwriter._write.any_value import add_any
 from tbwriter._write.writer import SummaryWriter
 
 _PROGRESS = re.compile(r"progress(.*)\.(csv|json)", re.IGNORECASE)
 _STEP_KEYS = ("total_timesteps", "time/total_timesteps", "misc/total_timesteps", "total/steps")
+
+
+class TextLogs(NamedTuple):
+    """What goes into one run."""
+
+    progress: dict[str, Array]
+    steps: Array
+    step_source: str
+    episodes: dict[str, Array]
+    t_start: float | None
 
 
 def find_text_logs(root: str) -> dict[str, tuple[str | None, list[str]]]:
@@ -25,10 +37,11 @@ def find_text_logs(root: str) -> dict[str, tuple[str | None, list[str]]]:
         return {".": (None, [root]) if is_monitor_file(root) else (root, [])}
     runs: dict[str, tuple[str | None, list[str]]] = {}
     for name, folder in find_folders(root, _is_text_log).items():
-        tables = {}
+        tables: dict[str, str] = {}
         for file in sorted(list_directory(folder)[1], key=natural_key, reverse=True):
-            if match := _PROGRESS.fullmatch(file):
-                tables[match[1]] = join(folder, file)  # where both exist, CSV replaces JSON
+            match, path = _PROGRESS.fullmatch(file), join(folder, file)
+            if match and (match[1] not in tables or _size(path)):
+                tables[match[1]] = path  # a CSV file with any content replaces its JSON twin
         own, monitors = tables.pop("", None), monitor_files(folder)
         if own or monitors:
             runs[name] = own, monitors
@@ -37,18 +50,35 @@ def find_text_logs(root: str) -> dict[str, tuple[str | None, list[str]]]:
     return runs
 
 
-def convert(table: str | None, monitors: list[str], directory: str, step_key: str | None) -> str:
-    """Write one run, and return a line that says what went into it."""
-    columns = read_progress(table, as_json=table.lower().endswith(".json")) if table else {}
+def read_text_logs(table: str | None, monitors: list[str], step_key: str | None) -> TextLogs:
     start, episodes = merge_monitors(monitors) if monitors else (None, {})
-    notes = []
+    columns = read_progress(table, as_json=table.lower().endswith(".json")) if table else {}
+    rows = len(next(iter(columns.values()), ()))
+    key = step_key or next((key for key in _STEP_KEYS if key in columns), None)
+    if key is None or not rows:
+        return TextLogs(columns, np.arange(1, rows + 1), "row number", episodes, start)
+    if key not in columns:
+        raise missing_key("column", key, columns, str(table))
+    steps = columns[key]
+    if steps.dtype.kind not in "if" or (steps[np.isfinite(steps)] % 1).any():
+        raise BadValueError(f"the column {key!r} of {table} is not whole numbers; see --step-key")
+    known = np.isfinite(steps)
+    if not known.all():
+        warn(f"{table}: skipped {rows - known.sum()} rows that have no {key!r}")
+    columns = {name: column[known] for name, column in columns.items()}
+    return TextLogs(columns, steps[known], key, episodes, start)
+
+
+def write_run(logs: TextLogs, directory: str) -> str:
+    """Return a line that says what went into the run."""
+    notes = [f"{len(logs.steps)} rows by {logs.step_source}"] if logs.progress else []
     with SummaryWriter(directory) as writer:
-        if table and columns:
-            notes.append(_add_progress(writer, table, columns, step_key))
-        if episodes:
-            taken = columns.keys() & {*Scores._fields, LENGTH_TAG}
-            _add_episodes(writer, start, episodes, "monitor/" if taken else "")
-            notes.append(f"{len(episodes['r'])} episodes")
+        for name, column in logs.progress.items():
+            _add_column(writer, name or "index", column, logs.steps, None)
+        if logs.episodes:
+            taken = logs.progress.keys() & {*Scores._fields, LENGTH_TAG}
+            _add_episodes(writer, logs.t_start, logs.episodes, "monitor/" if taken else "")
+            notes.append(f"{len(logs.episodes['r'])} episodes")
     return "; ".join(notes) or "empty"
 
 
@@ -56,23 +86,10 @@ def _is_text_log(name: str) -> bool:
     return is_monitor_file(name) or bool(_PROGRESS.fullmatch(name))
 
 
-def _add_progress(
-    writer: SummaryWriter, table: str, columns: Mapping[str, Array], step_key: str | None
-) -> str:
-    key = step_key or next((key for key in _STEP_KEYS if key in columns), None)
-    rows = len(next(iter(columns.values())))
-    if key is None:
-        steps = np.arange(1, rows + 1)
-    elif key not in columns:
-        raise missing_key("column", key, columns, table)
-    elif (steps := columns[key]).dtype.kind not in "if":
-        raise BadValueError(f"the column {key!r} of {table} is not numbers; use --step-key")
-    known = np.isfinite(steps)
-    if not known.all():
-        warn(f"{table}: skipped {rows - known.sum()} rows that have no {key!r}")
-    for name, column in columns.items():
-        _add_column(writer, name or "index", column[known], steps[known], None)
-    return f"{known.sum()} rows by {key or 'row number'}"
+def _size(location: str) -> int:
+    with contextlib.suppress(OSError), open_file(location) as (_, size):
+        return size
+    return 0
 
 
 def _add_episodes(

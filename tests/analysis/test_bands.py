@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 import tbwriter
 from tbwriter import Run, Runs, Series
+from tbwriter._analysis import curves
 
 
 def run(steps, values, times=None, **hparams):
@@ -86,6 +87,9 @@ def test_a_run_that_diverges_stops_counting():
     with pytest.warns(UserWarning, match="NaN or infinite.*'run1'"):
         found = band(run([0, 1], [1, 1]), run([0, 1], [3, np.inf]))
     assert (found.center.tolist(), found.count.tolist()) == ([2, 1], [2, 1])
+    with pytest.warns(UserWarning, match="NaN or infinite"):
+        found = band(run([0, 1, 2], [1, np.nan, 3]), run([1], [np.nan]), grid=[1])
+    assert (found.center.tolist(), found.count.tolist()) == ([2], [1])
 
 
 def test_groups():
@@ -127,3 +131,11 @@ def test_a_plot_keeps_spikes_and_takes_labels_as_text():
     assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == 51
     assert len(axes.get_legend().get_texts()) == 1
     axes.figure.savefig(io.BytesIO())  # "$\x$" would be an error as mathematics
+
+
+@pytest.mark.parametrize("cells", [10**7, 10])
+def test_spikes_survive_the_default_grid(monkeypatch, cells):
+    monkeypatch.setattr(curves, "_GRID_CELLS", cells)
+    steps = np.arange(20_000)
+    found = band(run(steps, 100 * (steps == 5000)), run(2 * steps, 0 * steps), band="minmax")
+    assert found.high.max() == 100 and (len(found.step) < 30_000) == (cells == 10)

@@ -88,3 +88,15 @@ def test_long_form(sweep):
     assert frame.groupby("hparams/step")["value"].max().to_dict() == {(9,): 9, (10,): 10}
     assert frame["step"].tolist() == [0, 1, 2, 3] * 2
     assert read_runs(sweep, []).to_pandas().empty
+
+
+def test_sub_runs_belong_to_their_parents_setting(tmp_path):
+    for lr in (0.5, 0.25):
+        with SummaryWriter(tmp_path / f"lr={lr}") as writer:
+            writer.add_hparams({"opt": {"lr": lr, "name": "adam"}})
+            writer.add_scalars("m", {"a": lr})
+    runs = read_runs(tmp_path)
+    assert runs.summary()["opt/lr"].tolist() == [0.25, 0.25, 0.5, 0.5]
+    assert runs.to_pandas()["opt/name"].tolist() == ["adam"] * 2
+    with pytest.warns(UserWarning, match="left out"):
+        assert list(runs.aggregate("m", "opt/lr")) == [(0.25,), (0.5,)]

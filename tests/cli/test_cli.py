@@ -163,6 +163,7 @@ def test_reduce(tbwriter):
     }
     ends = {tag: series.value[-1] for tag, series in reduced["lr=0.1"].items()}
     assert ends == {"score": 3, "score/low": 2, "score/high": 4, "score/count": 2}
+    assert reduced["lr=0.1"]["score"].wall_time.tolist() == [1, 2.5]
 
 
 def test_tail_follows_a_live_run():
@@ -211,3 +212,35 @@ def test_convert(tbwriter, tmp_path):
     tbwriter("convert old --step-key n -o keyed")
     assert read_tb("keyed/json")["loss"].step.tolist() == [5]
     assert "no column 'm'" in tbwriter("convert old --step-key m -o never", status=2).err
+
+
+def test_convert_goes_on_past_a_run_that_it_cannot_read(tbwriter, tmp_path):
+    for name, text in {
+        "a/progress.csv": "",
+        "a/progress.json": '{"t": 0.5}',
+        "b/progress.json": "[1]",
+    }.items():
+        (tmp_path / "old" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "old" / name).write_text(text)
+    assert "one JSON array" in tbwriter("convert old -o new", status=1).err
+    assert read_tb("new")["t"].value == [0.5]
+    assert "whole numbers" in tbwriter("convert old/a --step-key t -o no", status=2).err
+
+
+@pytest.mark.parametrize("line", ["ls a.txt", "export a.txt -o out.csv", "repair a.txt -o out"])
+def test_naming_a_file_that_is_no_event_file(tbwriter, tmp_path, line):
+    (tmp_path / "a.txt").write_text("some other kind of file")
+    assert "not an event file" in tbwriter(line, status=2).err
+    assert sorted(os.listdir()) == ["a.txt", "runs"]
+
+
+def test_a_wide_table_says_that_it_drops_repeats(tbwriter):
+    write_file("twice", [scalar("x", 1), scalar("x", 2)])
+    assert "repeats steps of 'x'" in tbwriter("export twice --wide").err
+
+
+def test_check_keeps_its_status_when_its_pipe_closes():
+    write_file("bad", (record(scalar("x", 1)) + b"junk" * 4) * 5000)
+    with subprocess.Popen([*COMMAND, "check", "bad"], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 1
