@@ -39,6 +39,7 @@ _WINDOW_AFTER_DAMAGE = 1 << 9
 _SEARCH_BLOCK = 1 << 16
 _CRC_BLOCK = 1 << 12
 _DOUBLE_FAULTS = 16
+_BAD_PAYLOAD = "wrong checksum of the payload"
 
 
 class Gap(NamedTuple):
@@ -64,11 +65,13 @@ class Scanner:
         self._window = window
         self._ends = _Ends()
         self._in_gap = False  # the last scan ended in damage, so `offset` is no record's start
+        self._doubt: tuple[int, int] | None = None  # the start and end of a gap; see `_look_again`
 
     def scan(self, read: Read, size: int) -> Iterator[tuple[int, Records | Gap]]:
         """Yield what lies between `offset` and `size`, each piece with its own offset."""
-        probe = _Probe(read, max(self.offset - HEADER_SIZE, 0), size, self._ends)
-        window = self._window
+        origin = max(self.offset - HEADER_SIZE, 0) if self._doubt is None else self._doubt[0]
+        probe, window = _Probe(read, origin, size, self._ends), self._window
+        self._look_again(probe, size)
         if self._in_gap:
             # The end of the last gap may have been the first bytes of a header.
             start = self.offset
@@ -83,6 +86,8 @@ class Scanner:
                     return
                 if isinstance(found, Gap):
                     self._skip_to(start + found.length, size)
+                    if found.reason == _BAD_PAYLOAD and size - self.offset < HEADER_SIZE:
+                        self._doubt = start, self.offset
                     window = min(_WINDOW_AFTER_DAMAGE, self._window)
                     yield start, found
                     continue
@@ -90,6 +95,17 @@ class Scanner:
             self.offset += records.size
             window = min(2 * window, self._window)
             yield start, records
+
+    def _look_again(self, probe: "_Probe", size: int) -> None:
+        """Only what follows a bad record tells whether it was torn, and so has records in it."""
+        if self._doubt is not None:
+            start, end = self._doubt
+            found = probe.examine(start)
+            if isinstance(found, Gap) and start + found.length < end:
+                self._skip_to(start + found.length, size)
+                self._doubt = None
+            elif size - end >= HEADER_SIZE:
+                self._doubt = None
 
     def _skip_to(self, offset: int, size: int) -> None:
         self.offset, self._in_gap = offset, offset == size
@@ -124,7 +140,7 @@ class _Probe:
         if self._payload_holds(start, length):
             data = self._read(start, end - start)
             return Records(data, np.array([HEADER_SIZE]), np.array([HEADER_SIZE + length]))
-        return Gap(self._after_bad_payload(start, end) - start, "wrong checksum of the payload")
+        return Gap(self._after_bad_payload(start, end) - start, _BAD_PAYLOAD)
 
     def next_record(self, start: int) -> int:
         """The first intact record from `start` on; else the first cut one; else the end."""

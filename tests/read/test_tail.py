@@ -78,3 +78,16 @@ def test_twin_markers_in_two_polls_are_one_restart(tmp_path):
         write_file(tmp_path, marker * count)
         found.append(tail.poll().restarts)
     assert found == [[5], []]
+
+
+@pytest.mark.filterwarnings("ignore:skipped damage")
+@pytest.mark.parametrize("kept", [13, 20, 30])
+def test_the_record_after_a_tear_comes_wherever_polls_end(tmp_path, kept):
+    first, torn, *rest = (record(scalar("x", 0, step)) for step in range(1, 6))
+    data, path = first + torn[:kept] + b"".join(rest), tmp_path / "tfevents.1"
+    for sizes in [*([size, len(data)] for size in range(len(data))), range(len(data) + 1)]:
+        tail, seen = Tail(tmp_path), []
+        for size in sizes:
+            path.write_bytes(data[:size])
+            seen += steps(tail.poll())
+        assert seen == [1, 3, 4, 5], sizes
