@@ -18,6 +18,8 @@ from tbwriter.integrations.gymnasium import Monitor
 
 
 def summaries(method: str, name: str, data: Any) -> list[str]:
+    sizes = {}
+
     def milliseconds(make: Callable[[str], Any], calls: int = 30) -> float:
         def log() -> None:
             with make(directory) as writer:
@@ -27,11 +29,13 @@ def summaries(method: str, name: str, data: Any) -> list[str]:
         with harness.scratch() as directory:
             took = harness.seconds(log)
             assert len(list(tbwriter.read_summaries(directory))) == calls
+            sizes[make] = harness.size_of(directory)
         return took / calls * 1e3
 
     makers = {"ours": tbwriter.SummaryWriter, "peer": TorchWriter}
     took = harness.medians({key: partial(milliseconds, make) for key, make in makers.items()})
-    return _row(f"`{method}`, {name}; torch", took, "ms", 1)
+    size = sizes[tbwriter.SummaryWriter] / sizes[TorchWriter]
+    return _row(f"`{method}`, {name} ({size:.2f}x the bytes); torch", took, "ms", 1)
 
 
 class Instant(gymnasium.Env):

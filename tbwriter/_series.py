@@ -72,10 +72,9 @@ class Run(Mapping[str, Series]):
         hparams: Mapping[str, Any] | None = None,
         damage: Iterable[Damage] = (),
         restarts: Iterable[int] = (),
-        _unread_tags: Iterable[str] = (),
     ) -> None:
         self._series = dict(sorted(series.items()))
-        self._unread_tags = sorted(_unread_tags)
+        self._unread_tags: list[str] = []  # those that `tags=` left out
         self.path = path
         self.hparams = dict(hparams or {})
         self.damage = list(damage)

@@ -5,17 +5,15 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 from tbwriter._errors import (
     BadTypeError,
     BadValueError,
     MissingExtraError,
-    NotAFolderError,
     NotFoundError,
     StorageError,
     require,
-    storage_error,
 )
 
 StrPath = str | os.PathLike[str]
@@ -150,31 +148,3 @@ def _read_error(location: str, error: Exception) -> StorageError:
     if os.path.islink(location) and not os.path.exists(location):
         return StorageError(f"{location} is a broken link to {os.readlink(location)}")
     return StorageError(f"cannot read {location}: {getattr(error, 'strerror', None) or error}")
-
-
-def make_directory(path: str) -> None:
-    try:
-        os.makedirs(path, exist_ok=True)
-    except (FileExistsError, NotADirectoryError) as error:
-        raise NotAFolderError(f"cannot create {path}: it, or a parent of it, is a file") from error
-    except OSError as error:
-        raise storage_error(f"cannot create {path}: {error.strerror}", error) from error
-
-
-@contextlib.contextmanager
-def whole_file(path: StrPath) -> Iterator[BinaryIO]:
-    """Write a local file that appears whole or not at all."""
-    target = os.path.realpath(path)
-    draft = os.path.join(os.path.dirname(target), f".draft-{os.urandom(6).hex()}")
-    try:
-        with open(draft, "xb") as file:
-            yield file
-        os.replace(draft, target)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(draft)
-
-
-def exclusively(path: str, flags: int) -> int:
-    """An `opener` that fails if the file exists. Mode "x" does too, but does not append."""
-    return os.open(path, flags | os.O_EXCL, 0o666)

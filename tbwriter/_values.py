@@ -42,7 +42,7 @@ def only_item(value: Any) -> Any:
         return None
     try:
         return value.item()
-    except Exception:  # each framework has its own error for "not one element"
+    except (AttributeError, TypeError, ValueError, RuntimeError):  # each framework has its own
         return None
 
 
@@ -82,7 +82,7 @@ def as_array(value: Any, what: str) -> NDArray[Any]:
     elif hasattr(value, "numpy") and hasattr(value, "dtype"):  # TensorFlow
         value = value.numpy()
     elif isinstance(value, list | tuple) and not PLAIN_NUMBERS.issuperset(map(type, value)):
-        value = [as_array(item, what) for item in value]
+        value = [v if isinstance(v, numbers.Number) else as_array(v, what) for v in value]
     elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
         value = value.get()
     elif isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
@@ -98,11 +98,17 @@ def as_array(value: Any, what: str) -> NDArray[Any]:
 
 def as_real_array(value: Any, what: str) -> NDArray[Any]:
     array = as_array(value, what)
-    if array.dtype.kind == "O" and array.ndim:
+    if array.dtype.kind == "O" and (array.ndim or isinstance(value, numbers.Number)):
         return np.array([as_float(item, what) for item in array.flat]).reshape(array.shape)
     if array.dtype.kind not in "biuf":
         raise BadTypeError(f"{what} must hold real numbers, not {reprlib.repr(value)}")
     return array
+
+
+def as_smoothing(smoothing: Any) -> float:
+    if not 0 <= (weight := as_float(smoothing, "smoothing")) < 1:
+        raise BadValueError(f"smoothing must be at least 0 and below 1, not {smoothing}")
+    return weight
 
 
 def as_step(step: Any, what: str) -> int:

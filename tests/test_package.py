@@ -1,7 +1,9 @@
 """The package as a whole: its public names, its imports, its examples and its docs."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -34,6 +36,34 @@ def test_nothing_is_public_by_accident(package):
     public = {name for name in dir(package) if not name.startswith("_")}
     assert all(getattr(package, name) is not None for name in public)
     assert public - {"logger", "integrations"} == set(package.__all__)
+
+
+MEMBERS = {
+    "SummaryWriter": "close file_writer flush get_logdir log log_dir logdir purge_step",
+    "Run": "damage get hparams items keys path restarts to_numpy to_pandas values",
+    "Runs": "aggregate get items keys plot summary to_pandas values",
+    "ScoreTracker": "from_log record",
+    "Tail": "poll",
+}
+
+
+def test_no_attribute_is_public_by_accident(tmp_path):
+    with tbwriter.SummaryWriter(tmp_path) as writer:
+        made = [writer, tbwriter.ScoreTracker(writer), tbwriter.Tail(tmp_path)]
+    for each in (*made, tbwriter.read_tb(tmp_path), tbwriter.read_runs(tmp_path)):
+        public = [name for name in dir(each) if not name.startswith(("_", "add_"))]
+        assert public == MEMBERS[type(each).__name__].split()
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    root = Path(__file__).parents[1]
+    for page in (root / "README.md", *root.glob("docs/*.md")):
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            content = (page.parent / (target or page.name)).read_bytes().decode(errors="ignore")
+            headings = re.findall(r"^#+ (.*)", content.lower(), re.MULTILINE)
+            assert not anchor or anchor in [
+                re.sub(r"[^\w ]", "", h).replace(" ", "-") for h in headings
+            ]
 
 
 def test_quickstart_learns(tmp_path):

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbwriter._analysis.curves import Curve, common_grid, curve_of
-from tbwriter._analysis.groups import By, group, with_inherited_hparams
-from tbwriter._errors import BadValueError, check_choice, listing, missing_key, warn
+from tbwriter._analysis.groups import By, group, warn_of_mixed_sub_runs, with_inherited_hparams
+from tbwriter._errors import check_choice, listing, missing_key, warn
 from tbwriter._format.arrays import Array
 from tbwriter._series import Run
-from tbwriter._values import as_float
+from tbwriter._values import as_smoothing
 
 CENTERS = ("mean", "median", "iqm")
 SPREADS = ("std", "sem", "minmax", "bootstrap")
@@ -50,8 +50,7 @@ def aggregate(
     check_choice("center", center, CENTERS)
     check_choice("band", band, SPREADS)
     check_choice("x", x, AXES)
-    if not 0 <= as_float(smoothing, "smoothing") < 1:
-        raise BadValueError(f"smoothing must be at least 0 and below 1, not {smoothing}")
+    smoothing = as_smoothing(smoothing)
     having = {name: run for name, run in with_inherited_hparams(runs).items() if tag in run}
     if not having:
         known = {known for run in runs.values() for known in (*run, *run._unread_tags)}
@@ -60,9 +59,9 @@ def aggregate(
         warn(f"left out the runs that have no {tag!r}: {listing(lacking)}")
     if odd := [name for name, run in having.items() if not np.isfinite(run[tag].value).all()]:
         warn(f"{tag!r} has NaN or infinite points, which do not count, in {listing(odd)}")
-    usable = [run for run in having.values() if np.isfinite(run[tag].value).any()]
     bands = {}
-    for key, members in group(usable, by).items():
+    for key, members in group(having.values(), by).items():
+        warn_of_mixed_sub_runs(members)
         curves = [curve_of(run, tag, x, smoothing) for run in members]
         bands[key] = _band(curves, common_grid(curves, grid), center, band)
     return bands

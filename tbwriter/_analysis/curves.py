@@ -15,7 +15,7 @@ _SPIKES = 20
 
 
 class Curve(NamedTuple):
-    """The finite points of a run. `x` rises strictly."""
+    """`x` rises strictly. `y` is NaN where a run logged nothing finite, and that is a gap."""
 
     x: Array
     y: Array
@@ -28,14 +28,23 @@ class Curve(NamedTuple):
 def curve_of(run: Run, tag: str, x: str, smoothing: float) -> Curve:
     series = run[tag]
     places: Array = series.step
+    values: Array = series.value
     if x == "time":
-        places = series.wall_time - min(each.wall_time.min() for each in run.values())
-    finite = np.isfinite(series.value)
-    distinct, which = np.unique(places[finite], return_inverse=True)
-    y = np.bincount(which, series.value[finite]) / np.bincount(which)
+        times = [each.wall_time[np.isfinite(each.wall_time)] for each in run.values()]
+        timed = np.isfinite(series.wall_time)
+        if not timed.any():
+            return Curve(np.zeros(1), np.full(1, np.nan))
+        places = series.wall_time[timed] - min(each.min(initial=np.inf) for each in times)
+        values = values[timed]
+    distinct, which = np.unique(places, return_inverse=True)
+    finite = np.isfinite(values)
+    counts = np.bincount(which[finite], minlength=len(distinct))
+    there, y = counts > 0, np.full(len(distinct), np.nan)
+    means = np.bincount(which[finite], values[finite], len(distinct))[there] / counts[there]
     if smoothing:
         # Dividing by the same average of ones removes the pull of the 0 that it starts from.
-        y = _decayed_sums(y, smoothing) / _decayed_sums(np.ones(len(y)), smoothing)
+        means = _decayed_sums(means, smoothing) / _decayed_sums(np.ones(len(means)), smoothing)
+    y[there] = means
     return Curve(distinct, y)
 
 

@@ -2,14 +2,15 @@
 
 import copy
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
-from tbwriter._errors import BadTypeError, missing_key, warn
+from tbwriter._errors import BadTypeError, listing, missing_key, warn
 from tbwriter._series import Run
 
 By = str | Iterable[str] | Callable[[Run], Any] | None
+_SUB_RUN = "sub_run"
 
 
 def frozen(value: Any) -> Hashable:
@@ -25,8 +26,18 @@ def hparam(hparams: Mapping[str, Any], name: str) -> Any:
     """The value of `name`, which may be a path such as "optimizer/lr"; None if there is none."""
     if name in hparams:
         return hparams[name]
-    outer, _, inner = name.partition("/")
-    return hparam(hparams[outer], inner) if isinstance(hparams.get(outer), Mapping) else None
+    for outer, inner in hparams.items():
+        if isinstance(inner, Mapping) and name.startswith(f"{outer}/"):
+            return hparam(inner, name[len(outer) + 1 :])
+    return None
+
+
+def check_names(runs: Collection[Run], by: By, where: str) -> None:
+    """Raise if `by` names a hyperparameter that none of the runs has."""
+    known = {name for run in runs for name in (*run.hparams, *flat(run.hparams))}
+    for name in names_in(by):
+        if name not in known and all(hparam(run.hparams, name) is None for run in runs):
+            raise missing_key("hyperparameter", name, sorted(known), where)
 
 
 def flat(hparams: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,15 +50,28 @@ def flat(hparams: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_inherited_hparams(runs: Mapping[str, Run]) -> dict[str, Run]:
-    """As in the dashboard, a run without hyperparameters has those of the nearest run above it."""
+    """As in the dashboard, a run without hyperparameters has those of the nearest run above it.
+
+    Its path below that run is one more, which tells `loss_train` from `loss_val`.
+    """
     result = dict(runs)
     for name, run in runs.items():
-        above = (runs.get(str(parent)) for parent in PurePosixPath(name).parents)
-        sets = (parent.hparams for parent in above if parent is not None and parent.hparams)
-        if not run.hparams and (inherited := next(sets, None)):
+        path = PurePosixPath(name)
+        donors = (up for up in path.parents if str(up) in runs and runs[str(up)].hparams)
+        if not run.hparams and (donor := next(donors, None)):
             result[name] = copy.copy(run)
-            result[name].hparams = inherited
+            result[name].hparams = {_SUB_RUN: str(path.relative_to(donor))}
+            result[name].hparams |= runs[str(donor)].hparams
     return result
+
+
+def warn_of_mixed_sub_runs(members: Iterable[Run]) -> None:
+    names = {str(run.hparams.get(_SUB_RUN, ".")) for run in members}
+    if len(names) > 1:
+        warn(
+            f"the sub-runs {listing(sorted(names))} are averaged as if they were seeds; "
+            f"to keep them apart, also group by {_SUB_RUN!r}"
+        )
 
 
 def differing(sets: Iterable[Mapping[str, Any]]) -> list[str]:
@@ -70,10 +94,10 @@ def names_in(by: By) -> list[str]:
 def group(runs: Iterable[Run], by: By) -> dict[Any, list[Run]]:
     """The runs by key, with the keys sorted where they can be."""
     runs, names = list(runs), names_in(by)
-    for name in names:
-        if all(name not in run.hparams and hparam(run.hparams, name) is None for run in runs):
-            known = {known for run in runs for known in run.hparams}
-            warn(str(missing_key("hyperparameter", name, sorted(known), "any run")))
+    try:
+        check_names(runs, by if callable(by) else names, "any run")
+    except KeyError as error:
+        warn(str(error))
     groups: dict[Any, list[Run]] = {}
     for run in runs:
         key = by(run) if callable(by) else [hparam(run.hparams, name) for name in names]

@@ -9,7 +9,7 @@ from tbwriter._cli.arguments import make_parser
 from tbwriter._cli.output import printable
 from tbwriter._errors import Error
 
-_MISTAKE = 2  # 1 is for the damage that `check` finds
+_MISTAKE = 2  # 1 is for work that was done, and met damage
 _INTERRUPTED = 130
 
 
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for Python's last flush
-        return int(getattr(arguments, "found_damage", False))
+        return min(getattr(arguments, "found_damage", 0), 1)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except (Error, OSError) as error:

@@ -2,11 +2,12 @@
 
 import argparse
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 import tbwriter
 from tbwriter._analysis.bands import AXES, CENTERS, SPREADS
 from tbwriter._cli import looking, making
+from tbwriter._read.collector import Purge
 from tbwriter._storage import as_location
 
 
@@ -91,7 +92,7 @@ def _add_tags(command: Any) -> None:
 def _add_purge(command: Any) -> None:
     command.add_argument(
         "--purge",
-        choices=("marked", "never", "rewind"),
+        choices=get_args(Purge),
         default="marked",
         help="which points of a resumed run to drop (default: marked)",
     )

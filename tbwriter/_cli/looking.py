@@ -7,7 +7,7 @@ from argparse import Namespace
 from typing import Any
 
 from tbwriter._analysis.groups import differing, flat
-from tbwriter._cli.output import print_rows, printable, progress
+from tbwriter._cli.output import counted, print_rows, printable, progress
 from tbwriter._cli.sources import all_files, each_run
 from tbwriter._errors import NotFoundError, StorageError, warn
 from tbwriter._read.audit import audit
@@ -33,7 +33,7 @@ def ls(args: Namespace) -> None:
         rows = [
             (
                 tag,
-                f"{facts['count']} points",
+                counted(facts["count"], "point"),
                 f"step {facts['last_step']}",
                 str(facts["last_value"]),
             )
@@ -76,34 +76,40 @@ def tail(args: Namespace) -> None:
                 last_scan = time.monotonic()
                 for name, where in find_runs(args.path).items():
                     tails.setdefault(name, Tail(where, args.tags))
-            _print_news(tails, restarts=True)
         except (StorageError, NotFoundError) as error:
             warn(f"{error}; still trying")
+        _print_news(tails, restarts=True)
 
 
 def _print_news(tails: dict[str, Tail], *, restarts: bool) -> bool:
     rows = []
-    try:
-        for name, follower in tails.items():
-            new, run = follower.poll(), [] if list(tails) == ["."] else [name]
-            rows += [[*run, "(restarted)", f"step {step}", ""] for step in new.restarts if restarts]
-            rows += [[*run, tag, f"step {s.step[-1]}", str(s.value[-1])] for tag, s in new.items()]
-    finally:
-        print_rows(rows)
+    for name, follower in tails.items():
+        try:
+            new = follower.poll()
+        except StorageError as error:
+            warn(f"{error}; still trying")
+            continue
+        run = [] if list(tails) == ["."] else [name]
+        rows += [[*run, "(restarted)", f"step {step}", ""] for step in new.restarts if restarts]
+        rows += [[*run, tag, f"step {s.step[-1]}", str(s.value[-1])] for tag, s in new.items()]
+    print_rows(rows)
     return bool(rows)
 
 
 def check(args: Namespace) -> int:
     """Verify every record. Report damage, with exit status 1, and list cut-off tails."""
-    files, places = all_files(args.path), 0
+    files, unlisted = all_files(args.path)
+    places = args.found_damage = len(unlisted)  # `main` needs it if the pipe closes
+    for damage in unlisted:
+        print(printable(f"damaged: {damage}"))
     for _, file in progress(files, len(files), "file"):
         for piece in audit(file):
             if isinstance(piece, Damage):
-                places, args.found_damage = places + 1, True  # in case the pipe closes
+                places = args.found_damage = places + 1
                 print(printable(f"damaged: {piece}"))
         offset, length = file.cut_tail
         if length:
             where = f"{file.location}: {length} bytes at offset {offset}"
             print(printable(f"cut off: {where}: still being written, or its writer was killed"))
-    print(f"{len(files)} files checked, {places or 'no'} damaged places")
+    print(f"{counted(len(files), 'file')} checked, {counted(places, 'damaged place')}")
     return 1 if places else 0

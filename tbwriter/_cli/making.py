@@ -10,8 +10,9 @@ from typing import Any
 from tbwriter._analysis import export as tables
 from tbwriter._analysis.groups import group, names_in, with_inherited_hparams
 from tbwriter._analysis.reduce import add_bands
-from tbwriter._cli.output import new_directory, new_file, printable, progress
+from tbwriter._cli.output import counted, new_directory, new_file, printable, progress
 from tbwriter._cli.sources import all_files, each_run, grouped_runs, refuse_other_file
+from tbwriter._disk import make_directory
 from tbwriter._errors import Error, NotFoundError, check_choice, require, warn
 from tbwriter._experiment import convert as text_logs
 from tbwriter._experiment.run_dirs import create_unique
@@ -19,7 +20,6 @@ from tbwriter._experiment.run_names import run_name
 from tbwriter._format.hparams import plain_hparams
 from tbwriter._read.audit import audit
 from tbwriter._series import Damage
-from tbwriter._storage import make_directory
 from tbwriter._write.writer import SummaryWriter
 
 
@@ -69,7 +69,7 @@ def reduce(args: Namespace) -> None:
             with SummaryWriter(create_unique(os.path.join(directory, name))) as writer:
                 writer.add_hparams(hparams)
                 add_bands(writer, {names[id(run)]: run for run in members}, **_aggregation(args))
-    print(printable(f"{len(runs)} runs became {len(groups)} in {args.output}"))
+    print(printable(f"{counted(len(runs), 'run')} became {len(groups)} in {args.output}"))
 
 
 def _aggregation(args: Namespace) -> dict[str, Any]:
@@ -78,7 +78,10 @@ def _aggregation(args: Namespace) -> dict[str, Any]:
 
 def repair(args: Namespace) -> None:
     """Copy every intact record, so that TensorBoard loads it all. The original is not touched."""
-    files, places = all_files(args.path), 0
+    files, unlisted = all_files(args.path)
+    places = len(unlisted)
+    for damage in unlisted:
+        print(printable(f"damaged: {damage}"), file=sys.stderr)
     with new_directory(args.output) as directory:
         for name, file in progress(files, len(files), "file"):
             path = os.path.join(directory, name)
@@ -91,7 +94,8 @@ def repair(args: Namespace) -> None:
                         print(printable(f"damaged: {piece}"), file=sys.stderr)
                     else:
                         copy.write(piece)
-    print(printable(f"{len(files)} files copied to {args.output}, without {places} damaged places"))
+    copied, left_out = counted(len(files), "file"), counted(places, "damaged place")
+    print(printable(f"{copied} copied to {args.output}, {left_out} left out"))
 
 
 def convert(args: Namespace) -> int:

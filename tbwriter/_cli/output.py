@@ -7,8 +7,9 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, TypeVar
 
+from tbwriter._disk import draft_beside, make_directory, whole_file
 from tbwriter._errors import BadValueError
-from tbwriter._storage import is_url, make_directory, whole_file
+from tbwriter._storage import is_url
 
 _Item = TypeVar("_Item")
 
@@ -18,6 +19,10 @@ def printable(text: str) -> str:
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "utf-8"
     return shown.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number or 'no'} {noun}{'' if number == 1 else 's'}"
 
 
 def print_rows(rows: Sequence[Sequence[str]], indent: str = "") -> None:
@@ -55,7 +60,7 @@ def new_directory(path: str) -> Iterator[str]:
     target = os.path.realpath(path)
     if os.path.exists(target) and (not os.path.isdir(target) or os.listdir(target)):
         raise BadValueError(f"-o {path} exists and is not an empty directory")
-    draft = os.path.join(os.path.dirname(target), f".draft-{os.urandom(6).hex()}")
+    draft = draft_beside(target)
     make_directory(draft)
     try:
         yield draft

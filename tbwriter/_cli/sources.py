@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from tbwriter._analysis.groups import hparam
+from tbwriter._analysis.groups import check_names, with_inherited_hparams
 from tbwriter._analysis.runs import Runs
 from tbwriter._cli.output import progress
 from tbwriter._errors import BadValueError, missing_key
@@ -51,17 +51,17 @@ def refuse_other_file(path: str, damage: Damage) -> None:
 def grouped_runs(path: str, tags: list[str] | None, purge: str, by: list[str] | None) -> Runs:
     """All the runs, where a name in `by` that none of them has is a mistake."""
     runs = Runs(dict(each_run(path, tags, purge)))
-    known = {name for run in runs.values() for name in run.hparams}
-    for name in by or ():
-        if name not in known and all(hparam(run.hparams, name) is None for run in runs.values()):
-            raise missing_key("hyperparameter", name, sorted(known), path)
+    check_names(with_inherited_hparams(runs).values(), by, path)
     return runs
 
 
-def all_files(path: str) -> list[tuple[str, EventFile]]:
-    """Each event file, with its path below `path`."""
-    return [
-        (os.path.join(name, os.path.basename(file)), EventFile(file))
-        for name, location in find_some_runs(path).items()
-        for file in event_files(location)
-    ]
+def all_files(path: str) -> tuple[list[tuple[str, EventFile]], list[Damage]]:
+    """Each event file, with its path below `path`; and the runs that cannot be listed."""
+    files, unlisted = [], []
+    for name, location in find_some_runs(path).items():
+        try:
+            for file in event_files(location):
+                files.append((os.path.join(name, os.path.basename(file)), EventFile(file)))
+        except OSError as error:
+            unlisted.append(Damage(location, 0, 0, str(error)))
+    return files, unlisted

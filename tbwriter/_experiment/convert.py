@@ -14,11 +14,19 @@ from tbwriter._format.arrays import Array
 from tbwriter._read.discovery import find_folders
 from tbwriter._read.text.logs import is_monitor_file, merge_monitors, monitor_files, read_progress
 from tbwriter._storage import is_directory, join, list_directory, natural_key, open_file
+from tbwriter._values import as_steps
 from tbwriter._write.any_value import add_any
 from tbwriter._write.writer import SummaryWriter
 
 _PROGRESS = re.compile(r"progress(.*)\.(csv|json)", re.IGNORECASE)
-_STEP_KEYS = ("total_timesteps", "time/total_timesteps", "misc/total_timesteps", "total/steps")
+_STEP_KEYS = (
+    "total_timesteps",
+    "time/total_timesteps",
+    "misc/total_timesteps",
+    "total/steps",
+    "global_step",
+    "step",
+)
 
 
 class TextLogs(NamedTuple):
@@ -53,6 +61,13 @@ def find_text_logs(root: str) -> dict[str, tuple[str | None, list[str]]]:
 def read_text_logs(table: str | None, monitors: list[str], step_key: str | None) -> TextLogs:
     start, episodes = merge_monitors(monitors) if monitors else (None, {})
     columns = read_progress(table, as_json=table.lower().endswith(".json")) if table else {}
+    for name, column in columns.items():
+        if (
+            column.dtype.kind == "O"
+            and str in (kinds := set(map(type, column)))
+            and kinds & {int, float}
+        ):
+            warn(f"{table}: {name!r} has text among its numbers, which is logged as text")
     rows = len(next(iter(columns.values()), ()))
     key = step_key or next((key for key in _STEP_KEYS if key in columns), None)
     if key is None or not rows:
@@ -66,7 +81,9 @@ def read_text_logs(table: str | None, monitors: list[str], step_key: str | None)
     if not known.all():
         warn(f"{table}: skipped {rows - known.sum()} rows that have no {key!r}")
     columns = {name: column[known] for name, column in columns.items()}
-    return TextLogs(columns, steps[known], key, episodes, start)
+    return TextLogs(
+        columns, as_steps(steps[known], f"the column {key!r} of {table}"), key, episodes, start
+    )
 
 
 def write_run(logs: TextLogs, directory: str) -> str:

@@ -8,12 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tbwriter._disk import make_directory
 from tbwriter._errors import BadValueError, storage_error
 from tbwriter._experiment.run_names import run_name
 from tbwriter._experiment.scores import Scores, ScoreTracker
 from tbwriter._format.hparams import plain_hparams
 from tbwriter._ranks import job_rank
-from tbwriter._storage import StrPath, as_location, is_url, join, make_directory
+from tbwriter._storage import StrPath, as_location, is_url, join
 from tbwriter._write.writer import SummaryWriter
 
 _A3C_NAMES = {"initial_learning_rate": "lr", "hidden_sizes": "hs", "lstm_sizes": "lstms"}

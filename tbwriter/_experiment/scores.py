@@ -4,10 +4,10 @@ import math
 from collections import deque
 from typing import Any, NamedTuple
 
-from tbwriter._errors import BadTypeError, BadValueError, NotFoundError, warn
+from tbwriter._errors import BadTypeError, NotFoundError, warn
 from tbwriter._read.scalars import read_tb
 from tbwriter._storage import event_files
-from tbwriter._values import as_count, as_float, as_step, as_tag, as_utf8
+from tbwriter._values import as_count, as_float, as_smoothing, as_step, as_tag, as_utf8
 from tbwriter._write.writer import SummaryWriter
 
 LENGTH_TAG = "episode_length"
@@ -26,9 +26,7 @@ class ScoreStatistics:
 
     def __init__(self, window: int = 100, smoothing: float = 0.99, debias: bool = False) -> None:
         self._recent: deque[float] = deque(maxlen=as_count(window, "window"))
-        self._smoothing = as_float(smoothing, "smoothing")
-        if not 0 <= self._smoothing < 1:
-            raise BadValueError(f"smoothing must be at least 0 and below 1, not {smoothing}")
+        self._smoothing = as_smoothing(smoothing)
         # Debiasing is the same average, begun with no weight on its initial 0.
         self._weight = 0.0 if debias else 1.0
         self._smooth = 0.0

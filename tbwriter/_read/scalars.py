@@ -1,7 +1,7 @@
 """`read_tb` and `Tail`: the scalars of one run's files, merged into a `Run`."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def read_each(locations: Iterable[str], tags: Tags, purge: Purge) -> Iterator[Ru
 
 
 def check_purge(purge: str) -> None:
-    check_choice("purge", purge, ("marked", "never", "rewind"))
+    check_choice("purge", purge, get_args(Purge))
 
 
 class Tail:
@@ -119,14 +119,9 @@ class _RunReader:
             for tag, number in self._numbers.items()
             if tag in wanted and number in by_number
         }
-        return Run(
-            series,
-            path=location,
-            hparams=self._hparams,
-            damage=damage,
-            restarts=restarts,
-            _unread_tags=self._numbers.keys() - wanted,
-        )
+        run = Run(series, path=location, hparams=self._hparams, damage=damage, restarts=restarts)
+        run._unread_tags = sorted(self._numbers.keys() - wanted)
+        return run
 
     def _take(
         self,

@@ -8,6 +8,11 @@ from tbwriter._format.records import Encoded
 Notify = Callable[[str], None]
 
 
+def is_alarm(error: Exception) -> bool:
+    """Whether a signal handler raised it to end a wait. A failed system call has an errno."""
+    return isinstance(error, TimeoutError) and error.errno is None
+
+
 class Destination:
     """Holds encoded records until `write` stores them. This base class discards them.
 

@@ -13,12 +13,12 @@ from functools import partial
 from io import FileIO
 from pathlib import Path
 
+from tbwriter._disk import exclusively, make_directory, whole_file
 from tbwriter._format.events import version_record
 from tbwriter._format.records import Encoded, Records, intact_prefix
 from tbwriter._format.scanner import Scanner
-from tbwriter._storage import exclusively, make_directory, whole_file
 from tbwriter._write.atomic import Turn, write_and_drop
-from tbwriter._write.destination import Destination, Notify
+from tbwriter._write.destination import Destination, Notify, is_alarm
 from tbwriter._write.names import next_file_name
 
 # After these the same file will work again, and a new one would fare no better.
@@ -86,10 +86,11 @@ class LocalFile(Destination):
             if backlog or not self._open or time.monotonic() >= self._next_look:
                 return False
             backlog += records
-            try:  # noqa: SIM105  # `suppress` costs half as much as the write
+            try:
                 next(self._open[0].writes)
-            except (IndexError, ValueError, OSError):  # `write` will meet these, and know better
-                pass
+            except (IndexError, ValueError, OSError) as error:  # `write` will meet these again
+                if is_alarm(error):
+                    raise
             return True
 
     def sync(self) -> None:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterable
 
 from tbwriter._errors import BadValueError
-from tbwriter._storage import event_files
 from tbwriter._values import as_utf8
 
 _STAMP = re.compile(r"events\.out\.tfevents\.(\d{10})(?:\.(\d{6})\.tbwriter\.)?")
@@ -30,16 +29,6 @@ def next_file_name(existing: Iterable[str], suffix: str) -> str:
         f"events.out.tfevents.{seconds:010d}.{microseconds:06d}"
         f".tbwriter.{host_name()}.{os.getpid()}{suffix}"
     )
-
-
-def all_older(directory: str, moment: float) -> bool:
-    """Whether a run has event files, and all were opened before `moment`."""
-    try:
-        names = [os.path.basename(file) for file in event_files(directory)]
-    except OSError as error:  # if the store does not answer, assume that it has
-        return not isinstance(error, FileNotFoundError)
-    stamps = [float(f"{m[1]}.{m[2] or 0}") for name in names if (m := _STAMP.match(name))]
-    return bool(names) and all(stamp < moment for stamp in stamps)
 
 
 def check_sub_run_name(name: str) -> str:

@@ -6,6 +6,7 @@ so trying again can never store a point twice.
 """
 
 import contextlib
+import os
 import posixpath
 import threading
 import time
@@ -26,17 +27,13 @@ class ObjectStore(Destination):
     def __init__(self, directory: str, suffix: str) -> None:
         super().__init__(directory)
         open_url(directory)  # an unknown scheme or a missing package is the caller's mistake
-        self._suffix = suffix
+        self._suffix = f".{os.urandom(4).hex()}{suffix}"  # an upload replaces a namesake
         self._names: list[str] = []  # the names that the next one must follow
         self._segments: list[tuple[str, bytes]] = []
         self._turn = Turn()
         self._uploading = threading.RLock()  # `lock` is never taken while this is held
 
     def open(self) -> None:
-        with self._store() as (filesystem, root):
-            filesystem.invalidate_cache(root)
-            with contextlib.suppress(FileNotFoundError):
-                self._names = [posixpath.basename(p) for p in filesystem.ls(root, detail=False)]
         self._cut_segment()
         self.write()
 
@@ -76,6 +73,10 @@ class ObjectStore(Destination):
         self._segments, self._uploading = [], threading.RLock()
 
     def _cut_segment(self) -> None:
+        if not self._names:
+            with self._store() as (filesystem, root), contextlib.suppress(FileNotFoundError):
+                filesystem.invalidate_cache(root)
+                self._names += map(posixpath.basename, filesystem.ls(root, detail=False))
         with self.lock:
             ticket = self._turn.begin()
             records = bytes(self.backlog)

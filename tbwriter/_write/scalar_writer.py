@@ -6,6 +6,7 @@ refuses takes the careful path, which converts it or names the fault.
 """
 
 import dataclasses
+import os
 import reprlib
 import struct
 import threading
@@ -29,7 +30,7 @@ from tbwriter._format.scalar_encoder import (
     pack_ids,
     row_format,
 )
-from tbwriter._storage import StrPath, join
+from tbwriter._storage import StrPath, event_files, join
 from tbwriter._values import (
     PLAIN_NUMBERS,
     as_float,
@@ -41,7 +42,6 @@ from tbwriter._values import (
     flatten,
     only_item,
 )
-from tbwriter._write.names import all_older
 from tbwriter._write.options import DEFAULT_FLUSH_SECS, Options, choose_log_dir, make_options
 from tbwriter._write.spool import WriteThrough
 from tbwriter._write.tags import SCALARS, TagBook
@@ -92,6 +92,7 @@ class ScalarWriter:
         self._begin(log_dir, options, restart, Timer(options.flush_secs))
         self._spool.open()
         if restart is not None:
+            self._marking_pid, self._restart_name = os.getpid(), f".resumed{os.urandom(4).hex()}"
             self._spool.put([restart_records(time(), restart)])
             self._spool.flush()
 
@@ -103,7 +104,8 @@ class ScalarWriter:
         self._hparams: dict[str, Any] = {}
         self._companions: dict[type, Any] = {}  # what all users of this writer must share
         self._next_step = purge_step or 0
-        self._started = time()
+        self._marking_pid = 0  # of the one process that may mark the restart
+        self._restart_name = ""  # in the name of each sub-run's file since the restart
         self._attach(timer)
 
     def _attach(self, timer: Timer) -> None:
@@ -135,8 +137,8 @@ class ScalarWriter:
         if walltime is None and not new_style and not double_precision:
             try:
                 row = _pack_row(time(), global_step, self._ids[tag], scalar_value)
-            except Exception:  # a new tag, or anything that the careful path must convert or name
-                pass
+            except (KeyError, TypeError, ValueError, OverflowError, struct.error):
+                pass  # a new tag, or something that the careful path must convert or name
             else:
                 self._rows.append(row)
                 if len(self._rows) > self._spool.limit:
@@ -303,14 +305,25 @@ class ScalarWriter:
             if name not in self._sub_runs:
                 writer = object.__new__(ScalarWriter)
                 options = dataclasses.replace(
-                    self._options, directory=join(self._options.directory, name)
+                    self._options,
+                    directory=join(self._options.directory, name),
+                    suffix=self._restart_name + self._options.suffix,
                 )
                 writer._begin(join(self.log_dir, name), options, None, self._timer)
                 self._sub_runs[name] = writer
-                # Whoever is first to write there since the restart marks it, and only they.
-                if self.purge_step is not None and all_older(options.directory, self._started):
-                    writer._spool.queue(restart_records(time(), self.purge_step))
+                if self.purge_step is not None and self._may_mark(options.directory):
+                    writer._spool.begin_with(restart_records(time(), self.purge_step))
         return self._sub_runs[name]
+
+    def _may_mark(self, sub_run: str) -> bool:
+        """Not after a child or a copy has written there: the marker would purge its points."""
+        if self._marking_pid != os.getpid():
+            return False
+        try:
+            names = list(map(os.path.basename, event_files(sub_run)))
+        except OSError as error:  # if the store does not answer, assume an earlier run
+            return not isinstance(error, FileNotFoundError)
+        return bool(names) and not any(self._restart_name in name for name in names)
 
     def get_logdir(self) -> str:
         return self.log_dir
@@ -331,7 +344,8 @@ class ScalarWriter:
             self._spool.close_unattended()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _PER_PROCESS}
+        state = {name: value for name, value in vars(self).items() if name not in _PER_PROCESS}
+        return state | {"_marking_pid": 0}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():

@@ -13,6 +13,7 @@ from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
 
+from tbwriter._errors import warn
 from tbwriter._format.hparams import hparams_value
 from tbwriter._format.records import Records
 from tbwriter._format.scalar_decoder import ScalarDecoder
@@ -30,10 +31,17 @@ def add_session(
     run_name: str | None,
 ) -> None:
     if run_name is None:
+        known = bool(writer._hparams)
         if _fits(hparams, stored_hparams(writer)):
             _store(writer, hparams, metrics, step)
             return
         run_name = f"hparams-{zlib.crc32(_canonical(hparams).encode()):08x}"
+        if not known and not metrics:
+            warn(
+                f"{writer.log_dir} holds an earlier run with other hyperparameters, under which "
+                f"new scalars will be shown too; this set goes to the sub-run {run_name}. "
+                "Give each run a directory of its own, as start_run does"
+            )
     with writer._sub_run(run_name) as sub_run:  # closed again, or a sweep would run out of files
         add_session(sub_run, hparams, metrics, step, None)
 

@@ -24,7 +24,7 @@ from tbwriter._format.records import Encoded, boundaries
 from tbwriter._format.scalar_encoder import ROW, RowEncoder, count_points
 from tbwriter._write import process_hooks, timer
 from tbwriter._write.atomic import Turn
-from tbwriter._write.destination import Destination
+from tbwriter._write.destination import Destination, is_alarm
 from tbwriter._write.trouble import Trouble
 
 BATCH_POINTS = 1 << 13
@@ -68,10 +68,11 @@ class Spool:
         self._pass_on()
         self._tell()
 
-    def queue(self, records: bytes) -> None:
-        """Put records in front of a new spool's first points, without trying to write."""
+    def begin_with(self, records: bytes) -> None:
+        """Write a new spool's first records now. An error is left for a later call to tell."""
         with self.destination.lock:
             self.destination.backlog.extend(records)
+        self._write(quietly=self.destination.slow)
 
     def put(self, batches: Iterable[Encoded]) -> None:
         """Queue whole records behind the rows. All are taken or counted before any error."""
@@ -199,6 +200,8 @@ class Spool:
             if sync:
                 destination.sync()
         except OSError as error:
+            if is_alarm(error) and not destination.slow:
+                raise
             trouble.failed(error, quietly=quietly)
             self._check_room()
         else:

@@ -1,5 +1,6 @@
 """`SummaryWriter`: a facade that hands each kind of summary to its builder."""
 
+import os
 import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -59,7 +60,7 @@ class SummaryWriter(ScalarWriter):
         step = None if global_step is None else as_step(global_step, "global_step")
         metrics = _numbers({} if metric_dict is None else metric_dict, "metric_dict")
         # With torch, people name the run's own directory to keep it from making a sub-run.
-        here = not run_name or run_name in (".", self._options.directory)
+        here = os.path.normpath(run_name or ".") in (".", os.path.normpath(self._options.directory))
         name = None if here else check_sub_run_name(str(run_name))
         add_session(self, plain_hparams(hparam_dict), metrics, step, name)
 

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
+from tbwriter._disk import make_directory
 from tbwriter._errors import BadValueError, check_choice
 from tbwriter._ranks import mpi_rank
-from tbwriter._storage import StrPath, as_location, is_url, make_directory
+from tbwriter._storage import StrPath, as_location, is_url
 from tbwriter.logger._logger import DEBUG, ERROR, INFO, WARN, Logger
 from tbwriter.logger._outputs import FORMATS, HumanOutputFormat, make_output_format
 

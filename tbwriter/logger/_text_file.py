@@ -8,7 +8,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from tbwriter._storage import StrPath, as_location, whole_file
+from tbwriter._disk import whole_file
+from tbwriter._storage import StrPath, as_location
 
 
 class TextFile:

@@ -88,8 +88,35 @@ def test_a_run_that_diverges_stops_counting():
         found = band(run([0, 1], [1, 1]), run([0, 1], [3, np.inf]))
     assert (found.center.tolist(), found.count.tolist()) == ([2, 1], [2, 1])
     with pytest.warns(UserWarning, match="NaN or infinite"):
-        found = band(run([0, 1, 2], [1, np.nan, 3]), run([1], [np.nan]), grid=[1])
-    assert (found.center.tolist(), found.count.tolist()) == ([2], [1])
+        found = band(run(range(4), [1, np.nan, np.inf, 1]), run([0, 3], [3, 3]), smoothing=0.5)
+    np.testing.assert_allclose(found.center, [2, 3, 3, 2])
+    assert found.count.tolist() == [2, 1, 1, 2]
+    with pytest.warns(UserWarning, match="NaN or infinite"):
+        assert band(run([1], [np.nan])).count.tolist() == [0]
+
+
+def test_a_point_without_a_time_is_not_on_the_time_axis():
+    series = Series(np.arange(3), np.array([1.0, 2, 3]), np.array([5, np.nan, 7]))
+    found = band(Run({"y": series}), x="time")
+    assert (found.step.tolist(), found.center.tolist()) == ([0, 2], [1, 3])
+
+
+def test_sub_runs_are_not_taken_for_seeds_silently():
+    parts = {"a": run([0], [0], lr=1), "a/train": run([0], [1]), "a/val": run([0], [9])}
+    with pytest.warns(UserWarning, match="'train', 'val' are averaged"):
+        Runs(parts).aggregate("y", "lr")
+    bands = Runs(parts).aggregate("y", ["lr", "sub_run"])
+    assert {key: b.center[0] for key, b in bands.items()} == {
+        (1, "train"): 1,
+        (1, "val"): 9,
+        (1, None): 0,
+    }
+
+
+def test_awkward_hyperparameters():
+    sweep = runs(*(run([0], [0], **{"a/b": {"c": 2**60 + n}}) for n in (1, 2)), run([0], [0], d=1))
+    assert list(sweep.aggregate("y", "a/b/c")) == [(2**60 + 1,), (2**60 + 2,), (None,)]
+    assert sweep.summary()["a/b/c"].tolist()[:2] == [2**60 + 1, 2**60 + 2]
 
 
 def test_groups():

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,9 @@ from PIL import Image
 
 from tbwriter import SummaryWriter, logger, read_runs, read_summaries, read_tb
 from tbwriter._cli import main
+from tbwriter._errors import StorageError
 from tbwriter._read import scalars
+from tbwriter._storage import event_files
 from tests.support.board import tensorboard
 from tests.support.records import record, scalar, write_file
 
@@ -54,7 +57,7 @@ def test_help_has_an_example(tbwriter, command):
 def test_ls(tbwriter):
     assert tbwriter("ls runs").out.splitlines()[-3:] == [
         "c  [lr=0.5]",
-        "  =1+1   1 points  step 5   -inf",
+        "  =1+1   1 point   step 5   -inf",
         "  score  2 points  step 10  9.0",
     ]
     last = json.loads(tbwriter("ls runs --json").out, parse_constant=pytest.fail)[-1]
@@ -241,6 +244,31 @@ def test_a_wide_table_says_that_it_drops_repeats(tbwriter):
 
 def test_check_keeps_its_status_when_its_pipe_closes():
     write_file("bad", (record(scalar("x", 1)) + b"junk" * 4) * 5000)
-    with subprocess.Popen([*COMMAND, "check", "bad"], stdout=subprocess.PIPE) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*COMMAND, "check", "bad"], **pipes) as process:
         process.stdout.close()
+        assert not process.stderr.read()
     assert process.returncode == 1
+
+
+def test_a_run_that_cannot_be_listed_stops_no_command(tbwriter, monkeypatch):
+    def refuse_a(location):
+        if location.endswith("a"):
+            raise StorageError(f"cannot read {location}")
+        return event_files(location)
+
+    monkeypatch.setattr("tbwriter._cli.sources.event_files", refuse_a)
+    monkeypatch.setattr("tbwriter._read.discovery.event_files", refuse_a)
+    assert "2 files checked, 1 damaged place" in tbwriter("check runs", 1).out
+    assert "cannot read" in tbwriter("repair runs -o fixed").err
+    printed = tbwriter("tail runs --once")
+    assert "cannot read" in printed.err and printed.out.count("score") == 2
+
+
+def test_convert_tells_of_bad_steps_and_cells_and_goes_on(tbwriter):
+    for name, rows in (("good", "10,0.5\n20,oops\n"), ("bad", "1e30,1\n")):
+        Path("text", name).mkdir(parents=True)
+        Path("text", name, "progress.csv").write_text("step,loss\n" + rows)
+    complaints = tbwriter("convert text -o out", 1).err
+    assert "fit int64" in complaints and "'loss' has text among its numbers" in complaints
+    assert read_tb("out/good")["loss"].step.tolist() == [10]

@@ -29,6 +29,6 @@ def test_the_dashboards_show_a_run(tmp_path):
             page.goto(f"{board.url}/#{dashboard}")
             expect(page.locator(selector).first).to_be_attached(timeout=60_000)
         page.goto(f"{board.url}/#projector")
-        points = page.frame_locator("iframe").first.locator(".numDataPoints")
+        points = page.frame_locator("iframe").frame_locator("iframe").locator(".numDataPoints")
         expect(points).to_have_text("512", timeout=60_000)
         browser.close()

@@ -1,5 +1,6 @@
 import copy
 import json
+import os
 
 import gymnasium as gym
 import numpy as np
@@ -10,6 +11,8 @@ from gymnasium.wrappers import FrameStackObservation, NormalizeReward
 import tbwriter
 from tbwriter import SummaryWriter, read_monitor, read_summaries, read_tb
 from tbwriter.integrations.gymnasium import Monitor, VectorMonitor, VideoRecorder
+from tbwriter.integrations.gymnasium._file import MonitorFile
+from tests.write.test_disk_trouble import disk_holds
 
 
 class Counting(gym.Env):
@@ -231,3 +234,11 @@ def test_a_missing_keyword_costs_a_vector_no_episode(tmp_path):
 
 def test_a_monitor_can_be_made_again_from_its_spec():
     assert isinstance(gym.make(Monitor(gym.make("CartPole-v1")).spec), Monitor)
+
+
+def test_close_completes_a_row_that_a_full_disk_cut(tmp_path):
+    file = MonitorFile(tmp_path, {"t_start": 0}, ())
+    with disk_holds(os.path.getsize(file.path) + 10), pytest.raises(OSError, match="too large"):
+        file.write(9.0, 9, 0.00312, {})
+    file.close()
+    assert read_monitor(tmp_path)["t"].tolist() == [0.00312]

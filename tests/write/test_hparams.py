@@ -21,10 +21,10 @@ def test_they_go_in_the_same_run_with_their_types(tmp_path):
 
 def test_another_set_or_a_name_makes_a_sub_run(tmp_path):
     with SummaryWriter(tmp_path) as writer:
-        writer.add_hparams({"a": 1})
+        writer.add_hparams({"a": 1}, run_name=tmp_path)
         writer.add_hparams({"a": 3}, {"acc": 0.5}, run_name="named")
     for _ in range(2):  # a later writer finds what the run holds
-        with SummaryWriter(tmp_path) as writer:
+        with SummaryWriter(tmp_path) as writer, pytest.warns(UserWarning, match="earlier run"):
             writer.add_hparams({"a": 2})
     assert hparams_by_run(tmp_path) == {".": {"a": 1}, "hparams": {"a": 2}, "named": {"a": 3}}
     assert len(read_runs(tmp_path)) == 3

@@ -106,6 +106,24 @@ def test_ctrl_c_around_a_short_write_tears_nothing(tmp_path, flush_secs):
         assert logged(writer.log_dir) in ([0, 1, 2], [0, 2] if fired else None), moment
         if not fired:
             break
+    assert moment > 100
+
+
+@pytest.mark.parametrize("flush_secs", [0, math.inf])
+def test_an_alarm_is_not_swallowed(tmp_path, flush_secs):
+    def alarm():
+        raise TimeoutError
+
+    for moment in itertools.count():
+        with SummaryWriter(tmp_path / str(moment), flush_secs=flush_secs) as writer:
+            writer.add_scalar("x", 1, 0)
+            try:
+                fired = interrupt(lambda w=writer: w.add_scalar("x", 1, 1), alarm, moment)
+            except TimeoutError:
+                continue
+        assert not fired, moment
+        break
+    assert moment > 20
 
 
 def test_collecting_a_closed_writer_waits_for_no_lock(tmp_path):

@@ -1,4 +1,5 @@
 import pickle
+import time
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -47,13 +48,23 @@ def test_no_marker_without_purge_step(tmp_path):
     assert [event.WhichOneof("what") for event in events_in(tmp_path)] == ["file_version"]
 
 
-def test_a_sub_run_is_marked_once_by_whoever_writes_first(resumed):
-    with SummaryWriter(resumed, purge_step=110) as writer:
+@pytest.mark.parametrize("scheme", ["", "memory://"])
+@pytest.mark.parametrize("copy_first", [False, True])
+def test_no_marker_of_a_sub_run_purges_new_points(tmp_path, monkeypatch, scheme, copy_first):
+    directory, ahead = f"{scheme}{tmp_path}", time.time_ns() + 30 * 10**9
+    with monkeypatch.context() as other_node:
+        other_node.setattr(time, "time_ns", lambda: ahead)
+        with SummaryWriter(directory) as writer:
+            writer.add_scalars("x", {"sub": 1}, 20)
+    with SummaryWriter(directory, purge_step=10) as writer:
+        if not copy_first:
+            writer.add_scalars("x", {"sub": 2}, 10)
         with pickle.loads(pickle.dumps(writer)) as copy:
-            copy.add_scalars("x", {"sub": 3, "new": 3}, 110)
-        writer.add_scalars("x", {"sub": 3, "new": 3}, 111)
-    assert curve(read_tb(resumed / "x_sub")) == [*CLEAN[:110], (110, 3), (111, 3)]
-    assert (read_tb(resumed / "x_sub").restarts, read_tb(resumed / "x_new").restarts) == (
-        [100, 110],
-        [],
-    )
+            copy.add_scalars("x", {"sub": 2}, 11)
+        if copy_first:
+            writer.add_scalars("x", {"sub": 2}, 12)
+    run = read_tb(f"{directory}/x_sub")
+    if copy_first:
+        assert (curve(run), run.restarts) == ([(20, 1), (11, 2), (12, 2)], [])
+    else:
+        assert (sorted(curve(run)), run.restarts) == ([(10, 2), (11, 2)], [10])

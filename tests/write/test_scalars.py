@@ -248,3 +248,9 @@ def test_files_sort_in_the_order_opened_even_after_a_clock_change(tmp_path):
     assert files_in(tmp_path)[0].name.endswith("zzz")
     assert [step for _, step, _ in points_in(tmp_path)] == list(range(12))
     assert events_in(tmp_path)[0].file_version == "brain.Event:2"
+
+
+def test_a_series_of_decimals(tmp_path):
+    with SummaryWriter(tmp_path) as writer:
+        writer.add_series("x", [Decimal("0.5"), 2], [0, 1])
+    assert read_tb(tmp_path)["x"].value.tolist() == [0.5, 2]

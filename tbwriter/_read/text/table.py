@@ -66,13 +66,15 @@ def read_lines(location: str) -> list[str]:
 
 
 def as_column(cells: list[Any]) -> Array:
-    """bool, int64 or float64 if all cells allow it, with NaN for empty ones; else objects."""
+    """bool, int64 or float64 if that alters no cell, with NaN for empty ones; else objects."""
     kinds = set(map(type, cells))
     try:
         if kinds in ({bool}, {int}):
             return np.array(cells, bool if bool in kinds else np.int64)
         if kinds <= {int, float, type(None)}:
-            return np.array(cells, np.float64)
+            column = np.array(cells, np.float64)
+            if all(cells[at] == float(column[at]) for at in np.flatnonzero(abs(column) >= 2**53)):
+                return column
     except OverflowError:
         pass
     return np.fromiter(cells, object, len(cells))

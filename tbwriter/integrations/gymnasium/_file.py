@@ -1,5 +1,6 @@
 """A `monitor.csv` that belongs to one monitor in one process."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -7,9 +8,10 @@ from collections.abc import Sequence
 from io import FileIO
 from typing import Any
 
+from tbwriter._disk import exclusively, make_directory
 from tbwriter._errors import BadValueError
 from tbwriter._format import cells
-from tbwriter._storage import StrPath, as_location, exclusively, is_url, make_directory
+from tbwriter._storage import StrPath, as_location, is_url
 from tbwriter._values import as_plain
 
 _ENDING = "monitor.csv"
@@ -50,13 +52,18 @@ class MonitorFile:
             self._append(f"{total},{length},{seconds:.6f}\n")
 
     def close(self) -> None:
-        file, self._file = self._file, None
-        if file is not None:
-            file.close()
+        if (file := self._file) is not None:
+            try:
+                if self._pid == os.getpid():
+                    self._append("")
+            finally:
+                self._file = None
+                file.close()
 
     def __del__(self) -> None:
         if hasattr(self, "_file"):
-            self.close()
+            with contextlib.suppress(OSError):  # the call that met it has raised it already
+                self.close()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_file": None, "_pid": None}

@@ -1,0 +1,41 @@
+"""Create files and directories on a local disk."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from tbwriter._errors import NotAFolderError, storage_error
+
+
+def make_directory(path: str) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except (FileExistsError, NotADirectoryError) as error:
+        raise NotAFolderError(f"cannot create {path}: it, or a parent of it, is a file") from error
+    except OSError as error:
+        raise storage_error(f"cannot create {path}: {error.strerror}", error) from error
+
+
+def draft_beside(path: str) -> str:
+    """An unused name on the same file system, from which a rename is atomic."""
+    return os.path.join(os.path.dirname(path), f".draft-{os.urandom(6).hex()}")
+
+
+@contextlib.contextmanager
+def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Write a local file that appears whole or not at all."""
+    target = os.path.realpath(path)
+    draft = draft_beside(target)
+    try:
+        with open(draft, "xb") as file:
+            yield file
+        os.replace(draft, target)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+def exclusively(path: str, flags: int) -> int:
+    """An `opener` that fails if the file exists. Mode "x" does too, but does not append."""
+    return os.open(path, flags | os.O_EXCL, 0o666)
