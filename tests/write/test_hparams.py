@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pytest
 
 from tbwriter import SummaryWriter, read_runs, read_tb
 from tests.support.board import tensorboard
