@@ -19,8 +19,9 @@ def tf2_tensors(directory: str, points: int) -> None:
     def log() -> None:
         with writer.as_default():
             for step in tf.range(points // len(TAGS), dtype=tf.int64):
-                for tag in TAGS:
-                    tf.summary.scalar(tag, tf.cast(step % 1000, tf.float32) / 8, step)
+                with tf.name_scope(""):  # or the tags would begin with "while/"
+                    for tag in TAGS:
+                        tf.summary.scalar(tag, tf.cast(step % 1000, tf.float32) / 8, step)
 
     log()
     writer.close()

@@ -35,6 +35,7 @@ _POINT = 8  # bytes of one id and one value
 
 _TIME_AT = HEADER_SIZE + 1
 _STEP_AT = _TIME_AT + 9
+_STEP_KEY = 0x10
 _DOUBLE_TO_END = len(FLOAT_VAL_KEY) + 4  # the float32 follows the double
 _LONGEST_PADDED = 256  # bytes of a template; padding all to a longer one would waste memory
 _VECTOR_POINTS = 128  # below this, a plain loop beats NumPy's fixed costs
@@ -129,7 +130,7 @@ class RowEncoder:
             out, starts = templates.padded.take(ids, axis=0).ravel(), slice(None, None, stride)
         else:
             out = np.frombuffer(bytearray().join([templates.records[i] for i in ids]), np.uint8)
-        _put_varints(out, _STEP_AT, starts, width, varints)
+        at_every_byte(out, varints.dtype)[_STEP_AT - width % 2 :][starts] = varints
         at_every_byte(out, "<f8")[_TIME_AT:][starts] = times
         if len(out) > ends[-1]:  # copied in order, each record overwrites the last one's padding
             padded, out = out, np.empty(ends[-1] + stride, np.uint8)
@@ -173,7 +174,7 @@ def encode_series(
     width, varints = _varints(steps)
     record, crc = _template(body, width, times if isinstance(times, float) else 0.0)
     out, every = bytearray(record) * len(steps), slice(None, None, len(record))
-    _put_varints(out, _STEP_AT, every, width, varints)
+    at_every_byte(out, varints.dtype)[_STEP_AT - width % 2 :][every] = varints
     crcs = contributions(varints, len(body)) ^ np.uint32(crc)
 
     end = len(record) - FOOTER.size
@@ -216,14 +217,14 @@ def _field(number: int, content: bytes) -> bytes:
 
 
 def _template(body: bytes, width: int, time: float = 0.0) -> tuple[bytes, int]:
-    """A record with zeros for its step and checksum, and the CRC of its payload."""
-    payload = struct.pack("<BdB", 0x09, time, 0x10) + bytes(width) + body
+    """A record with zeros for its checksum and for what `_varints` gives, and its payload's CRC."""
+    payload = struct.pack("<BdB", 0x09, time, 0 if width % 2 else _STEP_KEY) + bytes(width) + body
     return header(len(payload)) + payload + bytes(FOOTER.size), crc32c(payload)
 
 
 @lru_cache(maxsize=64)  # consecutive points tend to share their step
 def _step_field(step: int) -> bytes:
-    return b"\x10" + _varint(step)
+    return b"%c%b" % (_STEP_KEY, _varint(step))
 
 
 def _varint(number: int) -> bytes:
@@ -241,28 +242,29 @@ def _varint(number: int) -> bytes:
 def _varints(steps: Array) -> tuple[int, Array]:
     """The width of the widest step, and every step as a varint of that width.
 
-    An odd width gets a zero byte in front, which contributes nothing to a checksum.
+    Checksums go two bytes at a time, so a varint of odd width brings the field's key with it.
     """
-    unsigned = steps.view(np.uint64)
+    unsigned = np.ascontiguousarray(steps).view(np.uint64)
     width = len(_varint(int(unsigned.max())))
-    rest: Array = unsigned.astype(np.uint32 if width < 5 else np.uint64)
-    octets = np.zeros((len(steps), width + width % 2), np.uint8)
-    for column in range(-width, -1):
-        octets[:, column] = rest.astype(np.uint8) | 0x80
-        rest >>= 7
-    octets[:, -1] = rest
-    return width, octets.view(f"V{octets.shape[1]}").ravel()
+    if width > 8:
+        width, words = 10, np.empty((len(steps), 2), np.uint64)
+        words[:, 0] = _spread(unsigned & np.uint64(2**56 - 1), 8) | np.uint64(1 << 63)
+        words[:, 1] = _spread(unsigned >> np.uint64(56), 2)
+    else:
+        words = _spread(unsigned.astype(np.uint32 if width <= 4 else np.uint64), width)[:, None]
+        if width % 2:
+            words = words << 8 | _STEP_KEY
+    size = width + width % 2
+    return width, words.view(np.uint8)[:, :size].view(f"V{size}")[:, 0]
 
 
-def _put_varints(
-    out: bytearray | Array, offset: int, starts: Array | slice, width: int, varints: Array
-) -> None:
-    """Write the result of `_varints`, keeping the step's key where a pad byte would land."""
-    words = varints[:, None].view(np.uint16)
-    field = at_every_byte(out, np.uint16)[offset - width % 2 :]
-    field[starts] = words[:, 0] | np.uint16(0x10 * (width % 2))
-    for index in range(1, words.shape[1]):
-        field[2 * index :][starts] = words[:, index]
+def _spread(numbers: Array, width: int) -> Array:
+    """Turn numbers into varints, in place. Adding their upper bits to them shifts those by one."""
+    constant = numbers.dtype.type
+    for byte in range(1, width):
+        numbers += numbers & ~constant((1 << 8 * byte - 1) - 1)
+    numbers |= constant(int.from_bytes(b"\x80" * (width - 1), "little"))
+    return numbers
 
 
 def _split(row: bytes) -> Iterator[bytes]:
