@@ -137,13 +137,10 @@ def _chain(data: bytes) -> Array:
 
 def _guess_headers(data: bytes) -> tuple[Array, Array]:
     """The offsets and lengths of what look like headers of records below 64 KiB."""
-    octets = np.frombuffer(data, np.uint8)
-    likely = octets[HEADER_SIZE:] == _WALL_TIME_KEY
-    likely &= octets[7 : 7 + len(likely)] == 0  # the top byte of the length
-    offsets = np.flatnonzero(likely)
-    lengths = at_every_byte(data, np.int64)[offsets]
-    small = lengths < 1 << 16
-    return (offsets, lengths) if small.all() else (offsets[small], lengths[small])
+    (offsets,) = (np.frombuffer(data, np.uint8, offset=HEADER_SIZE) == _WALL_TIME_KEY).nonzero()
+    lengths = at_every_byte(data, np.uint64)[offsets]
+    (small,) = (lengths < 1 << 16).nonzero()
+    return offsets.take(small), lengths.take(small).view(np.int64)
 
 
 def _all_checksums_hold(data: bytes, edges: Array) -> bool:

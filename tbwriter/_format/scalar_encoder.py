@@ -246,6 +246,7 @@ def _varints(steps: Array) -> tuple[int, Array]:
     """
     unsigned = np.ascontiguousarray(steps).view(np.uint64)
     width = len(_varint(int(unsigned.max())))
+    words: Array
     if width > 8:
         width, words = 10, np.empty((len(steps), 2), np.uint64)
         words[:, 0] = _spread(unsigned & np.uint64(2**56 - 1), 8) | np.uint64(1 << 63)
