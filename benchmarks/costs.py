@@ -89,7 +89,11 @@ with tbwriter.SummaryWriter(sys.argv[1]) as writer:
 
 
 def training_loop() -> list[str]:
-    """A step is a fixed amount of Python work, so whatever holds the GIL makes it longer."""
+    """A step is a fixed amount of Python work, so whatever holds the GIL makes it longer.
+
+    A machine's speed drifts by more than the effect, so a run's wall time is counted in units of
+    the processor time that its own steps took.
+    """
     steps, stalls = 3000, {False: [], True: []}
     work = round(
         1e6 / harness.medians({"": lambda: harness.seconds(lambda: sum(range(10**6)))})[""] / 1e3
@@ -97,10 +101,12 @@ def training_loop() -> list[str]:
 
     def train(logging: bool) -> float:
         with harness.scratch() as directory:
-            marks = [time.perf_counter()]
+            marks, working = [time.perf_counter()], 0.0
             with tbwriter.SummaryWriter(directory) as writer:
                 for step in range(steps):
+                    working -= time.thread_time()
                     sum(range(work))
+                    working += time.thread_time()
                     if logging:
                         value = value_at(step)
                         for key in KEYS:
@@ -110,7 +116,7 @@ def training_loop() -> list[str]:
             if logging:
                 harness.check(tbwriter.read_tb(directory), KEYS, steps * len(KEYS))
         stalls[logging].append(np.diff(marks).max() - np.median(np.diff(marks)))
-        return total
+        return total / working
 
     took = harness.medians({"plain": partial(train, False), "logging": partial(train, True)}, 9)
     longest = "longest stall {:.2g} ms, and {:.2g} ms without logging".format(

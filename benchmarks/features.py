@@ -53,7 +53,7 @@ class Instant(gymnasium.Env):
         return 0, 1.0, not self.left, False, {}
 
 
-def monitor(length: int, steps: int = 400_000) -> list[str]:
+def monitor(length: int, steps: int = 50_000) -> list[str]:
     def microseconds(kind: str) -> float:
         def play() -> None:
             with tbwriter.SummaryWriter(directory) as writer:
@@ -76,7 +76,7 @@ def monitor(length: int, steps: int = 400_000) -> list[str]:
         return took / steps * 1e6
 
     took = harness.medians(
-        {kind: partial(microseconds, kind) for kind in ("bare", "ours", "peer")}, 7
+        {kind: partial(microseconds, kind) for kind in ("bare", "ours", "peer")}, 101
     )
     added = {kind: took[kind] - took["bare"] for kind in ("ours", "peer")}
     return _row(
@@ -101,7 +101,7 @@ def many_runs(count: int = 1000, points: int = 2000) -> list[str]:
     with harness.scratch() as root:
         for index in range(count):
             loops.scalars()(f"{root}/{index}", points)
-        took = harness.medians({"ours": ours, "peer": peer}, 3)
+        took = harness.medians({"ours": ours, "peer": peer}, 5)
     return _row("`read_runs`, 1,000 runs of 2,000 points; tbparse", took, "s", 30)
 
 

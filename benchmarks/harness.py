@@ -13,7 +13,7 @@ import numpy as np
 import tbwriter
 
 POINTS = 1_000_000
-ROUNDS = 5
+ROUNDS = 9
 TAGS = [f"train/loss_{index}" for index in range(10)]
 KEYS = [f"train/metric_{index}" for index in range(20)]
 _lengths = random.Random(0)

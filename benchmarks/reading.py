@@ -82,11 +82,9 @@ def main() -> None:
             write(small, PEER_POINTS)
             sizes.append(harness.size_of(large))
             fast = {"ours": partial(ours, large, tags, POINTS), "rust": partial(rust_loader, large)}
-            took = harness.medians(fast, 7)
-            slow = harness.medians(
-                {n: partial(peer, f, small, PEER_POINTS) for n, f in PEERS.items()}, 3
-            )
-        times = [t / POINTS for t in took.values()] + [t / PEER_POINTS for t in slow.values()]
+            slow = {name: partial(peer, count, small, PEER_POINTS) for name, count in PEERS.items()}
+            took = harness.medians(fast | slow, 7)
+        times = [took[name] / POINTS for name in fast] + [took[name] / PEER_POINTS for name in slow]
         rows.append(
             [name, *(f"{t * 1e6:.3g}" for t in times), *at_least(times[1] / times[0], target)]
         )
