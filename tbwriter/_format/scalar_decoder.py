@@ -9,6 +9,7 @@ and the two results are merged in the order of the file.
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ class ScalarDecoder:
 
     def __init__(self, vector_bytes: int = _VECTOR_BYTES) -> None:
         self.tags: list[tuple[str, bool]] = []  # by id: the name, and if it is wider than float32
-        self._ids: dict[tuple[str, bool], int] = {}
+        self._tag_id = partial(_tag_id, {}, self.tags)  # no method: that would be a cycle
         self._tables: dict[int, FormTable] = {}
         self._vector_bytes = vector_bytes
 
@@ -76,12 +77,6 @@ class ScalarDecoder:
                 points = Points(*map(np.insert, points, [places] * len(more), more))
                 owners = np.insert(owners, places, more_owners)
         return points, owners, findings
-
-    def _tag_id(self, tag: str, wide: bool) -> int:
-        tag_id = self._ids.setdefault((tag, wide), len(self.tags))
-        if tag_id == len(self.tags):
-            self.tags.append((tag, wide))
-        return tag_id
 
     def _decode_plainly(
         self, records: Records, which: Array, findings: Findings
@@ -147,6 +142,15 @@ class ScalarDecoder:
         if width not in self._tables:
             self._tables[width] = FormTable(width, self._tag_id)
         return self._tables[width].match(data, starts, sizes)
+
+
+def _tag_id(
+    ids: dict[tuple[str, bool], int], tags: list[tuple[str, bool]], tag: str, wide: bool
+) -> int:
+    tag_id = ids.setdefault((tag, wide), len(tags))
+    if tag_id == len(tags):
+        tags.append((tag, wide))
+    return tag_id
 
 
 def _read_varints(

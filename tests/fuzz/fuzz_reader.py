@@ -10,9 +10,11 @@ import random
 import sys
 
 import atheris
+from atheris.import_hook import HookManager
 
-with atheris.instrument_imports(include=["tbwriter"]):
-    from tbwriter._format import records
+# `instrument_imports` would trace comparisons too, and leaks each array that one returns.
+with HookManager({"tbwriter"}, set(), enable_loader_override=True, trace_dataflow=False):
+    from tbwriter._format import records, scalar_decoder, scanner  # noqa: F401
 
 from tests.format.test_scalar_decoder import random_event
 from tests.support.oracle import decode, scan

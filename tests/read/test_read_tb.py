@@ -1,3 +1,4 @@
+import gc
 import math
 import pickle
 import random
@@ -12,7 +13,7 @@ import tbwriter
 from tbwriter import iter_events, read_tb
 from tbwriter._read import collector
 from tests.support.board import tensorboard
-from tests.support.records import restart, scalar, write_file
+from tests.support.records import record, restart, scalar, write_file
 
 ENCODINGS = [
     ({"dtype": types.DT_FLOAT, "float_val": [1.5]}, 1.5, np.float32),
@@ -160,3 +161,12 @@ def test_rewind_is_what_the_rust_loader_serves(tmp_path):
             assert board.scalars("run", tag) == list(
                 zip(run[tag].step, run[tag].value, strict=True)
             )
+
+
+def test_reading_leaves_nothing_for_the_garbage_collector(tmp_path):
+    """A decoder's tables are large, and the collector counts objects, not bytes."""
+    write_file(tmp_path, b"".join(record(scalar("x", 1, step)) for step in range(1000)))
+    read_tb(tmp_path)
+    gc.collect()
+    assert len(read_tb(tmp_path)["x"]) == 1000
+    assert gc.collect() == 0
