@@ -25,6 +25,9 @@ PLAIN_NUMBERS = frozenset(
     {float, int, bool, np.bool_}
     | {np.dtype(code).type for code in np.typecodes["AllInteger"] + "efd"}
 )
+# How the frameworks refuse to turn an array into a number. Not `Exception`, which would swallow
+# whatever a signal handler raises meanwhile.
+REFUSALS = (AttributeError, TypeError, ValueError, OverflowError, RuntimeError)
 _BUILT_IN_NUMBERS = (float, int, bool)
 _NUMPY = (np.ndarray, np.generic)
 
@@ -42,7 +45,7 @@ def only_item(value: Any) -> Any:
         return None
     try:
         return value.item()
-    except (AttributeError, TypeError, ValueError, RuntimeError):  # each framework has its own
+    except REFUSALS:
         return None
 
 

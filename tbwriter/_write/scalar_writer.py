@@ -33,6 +33,7 @@ from tbwriter._format.scalar_encoder import (
 from tbwriter._storage import StrPath, event_files, join
 from tbwriter._values import (
     PLAIN_NUMBERS,
+    REFUSALS,
     as_float,
     as_real_array,
     as_step,
@@ -137,7 +138,7 @@ class ScalarWriter:
         if walltime is None and not new_style and not double_precision:
             try:
                 row = _pack_row(time(), global_step, self._ids[tag], scalar_value)
-            except (KeyError, TypeError, ValueError, OverflowError, struct.error):
+            except (KeyError, struct.error, *REFUSALS):
                 pass  # a new tag, or something that the careful path must convert or name
             else:
                 self._rows.append(row)

@@ -70,6 +70,21 @@ def test_anything_that_holds_one_number_is_a_value_or_a_step(tmp_path, one):
     assert points_in(tmp_path) == [("x", 1, 1)] * 4
 
 
+@pytest.mark.parametrize("refusal", [AttributeError, TypeError, ValueError, RuntimeError])
+def test_a_float_tensor_is_a_step_however_it_refuses_to_be_an_index(tmp_path, refusal):
+    class Tensor:
+        def __index__(self):
+            raise refusal
+
+        def item(self):
+            return 7.0
+
+    with SummaryWriter(tmp_path) as writer:
+        for _ in range(2):  # the second time through the fast path
+            writer.add_scalar("x", 1, Tensor())
+    assert points_in(tmp_path) == [("x", 7, 1)] * 2
+
+
 def test_values_are_captured_at_the_call(tmp_path):
     array = np.array([1.0])
     with SummaryWriter(tmp_path) as writer:
