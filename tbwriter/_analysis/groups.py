@@ -95,7 +95,7 @@ def group(runs: Iterable[Run], by: By) -> dict[Any, list[Run]]:
     """The runs by key, with the keys sorted where they can be."""
     runs, names = list(runs), names_in(by)
     try:
-        check_names(runs, by if callable(by) else names, "any run")
+        check_names(runs, names, "any run")
     except KeyError as error:
         warn(str(error))
     groups: dict[Any, list[Run]] = {}

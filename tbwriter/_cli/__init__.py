@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for Python's last flush
-        return min(getattr(arguments, "found_damage", 0), 1)
+        return 1 if getattr(arguments, "damaged_places", 0) else 0
     except KeyboardInterrupt:
         return _INTERRUPTED
     except (Error, OSError) as error:

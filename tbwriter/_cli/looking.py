@@ -75,7 +75,8 @@ def tail(args: Namespace) -> None:
             if not tails or time.monotonic() - last_scan >= _RESCAN_SECS:
                 last_scan = time.monotonic()
                 for name, where in find_runs(args.path).items():
-                    tails.setdefault(name, Tail(where, args.tags))
+                    if name not in tails:
+                        tails[name] = Tail(where, args.tags)
         except (StorageError, NotFoundError) as error:
             warn(f"{error}; still trying")
         _print_news(tails, restarts=True)
@@ -99,17 +100,17 @@ def _print_news(tails: dict[str, Tail], *, restarts: bool) -> bool:
 def check(args: Namespace) -> int:
     """Verify every record. Report damage, with exit status 1, and list cut-off tails."""
     files, unlisted = all_files(args.path)
-    places = args.found_damage = len(unlisted)  # `main` needs it if the pipe closes
+    args.damaged_places = len(unlisted)  # kept there, as `main` needs it if the pipe closes
     for damage in unlisted:
         print(printable(f"damaged: {damage}"))
     for _, file in progress(files, len(files), "file"):
         for piece in audit(file):
             if isinstance(piece, Damage):
-                places = args.found_damage = places + 1
+                args.damaged_places += 1
                 print(printable(f"damaged: {piece}"))
         offset, length = file.cut_tail
         if length:
             where = f"{file.location}: {length} bytes at offset {offset}"
             print(printable(f"cut off: {where}: still being written, or its writer was killed"))
-    print(f"{counted(len(files), 'file')} checked, {counted(places, 'damaged place')}")
-    return 1 if places else 0
+    print(f"{counted(len(files), 'file')} checked, {counted(args.damaged_places, 'damaged place')}")
+    return 1 if args.damaged_places else 0
