@@ -12,7 +12,7 @@ import tbwriter
 from tbwriter import SummaryWriter, read_monitor, read_summaries, read_tb
 from tbwriter.integrations.gymnasium import Monitor, VectorMonitor, VideoRecorder
 from tbwriter.integrations.gymnasium._file import MonitorFile
-from tests.write.test_disk_trouble import disk_holds
+from tests.support.disk import disk_holds
 
 
 class Counting(gym.Env):

@@ -12,20 +12,11 @@ import pytest
 import tbwriter
 from tbwriter import SummaryWriter, read_tb
 from tbwriter._write import spool
+from tests.support.disk import disk_holds
 from tests.support.processes import run, wait_for
 from tests.support.records import files_in, points_in
 
-resource = pytest.importorskip("resource")
-
-
-@contextlib.contextmanager
-def disk_holds(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+pytest.importorskip("resource")
 
 
 def steps(directory):

@@ -12,7 +12,7 @@ import pytest
 
 import tbwriter
 from tbwriter import SummaryWriter, read_tb
-from tests.write.test_disk_trouble import disk_holds
+from tests.support.disk import disk_holds
 
 PACKAGE = os.path.join(os.path.dirname(tbwriter.__file__), "_write")
 
