@@ -13,8 +13,8 @@ if _typing.TYPE_CHECKING:
     from tbwriter._read.events import iter_events
     from tbwriter._read.scalars import Tail, read_tb
     from tbwriter._read.summaries import read_summaries
-    from tbwriter._read.text.logs import read_monitor
     from tbwriter._series import Run, Series
+    from tbwriter._text.logs import read_monitor
     from tbwriter._write.writer import SummaryWriter
 
 __version__ = "0.1.0"
@@ -54,7 +54,7 @@ _HOMES = {
     "_read.events": ("iter_events",),
     "_read.scalars": ("Tail", "read_tb"),
     "_read.summaries": ("read_summaries",),
-    "_read.text.logs": ("read_monitor",),
+    "_text.logs": ("read_monitor",),
     "_series": ("Run", "Series"),
     "_write.writer": ("SummaryWriter",),
 }

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
 from typing import Any, TypeVar
 
+from tbwriter._signals import reraise_interrupt
+
 _Item = TypeVar("_Item")
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -92,6 +94,7 @@ def for_each(items: Iterable[_Item], action: Callable[[_Item], None]) -> None:
         try:
             action(item)
         except Exception as error:
+            reraise_interrupt(error)
             errors.append(error)
     if errors:
         raise errors[0]

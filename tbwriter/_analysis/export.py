@@ -14,9 +14,9 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from tbwriter._errors import listing, require, warn
-from tbwriter._format import cells
 from tbwriter._format.arrays import Array
 from tbwriter._series import Run
+from tbwriter._text import cells
 
 Chunk = list[str | Array]
 _CHUNK_CELLS = 1 << 17

@@ -7,8 +7,8 @@ import numpy as np
 
 from tbwriter._analysis.groups import differing, flat, frozen, with_inherited_hparams
 from tbwriter._errors import require
-from tbwriter._read.text.table import as_column
 from tbwriter._series import Run
+from tbwriter._text.table import as_column
 
 _STATISTICS: dict[str, Any] = {
     "last": lambda values: values[-1],

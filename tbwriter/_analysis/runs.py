@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,7 +15,7 @@ from tbwriter._read.discovery import find_some_runs
 from tbwriter._read.scalars import check_purge, read_each
 from tbwriter._read.tag_filter import TagFilter, Tags
 from tbwriter._series import Run
-from tbwriter._storage import StrPath, as_location, is_url
+from tbwriter._storage import StrPath, as_location, store_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -49,7 +48,7 @@ def read_runs(
         batches = [read(locations)]
     else:
         # A worker may have another working directory.
-        locations = [where if is_url(where) else os.path.abspath(where) for where in locations]
+        locations = list(map(store_of(location).absolute, locations))
         size = -(-len(locations) // _TASKS)
         parts = (locations[start : start + size] for start in range(0, len(locations), size))
         batches = [task.result() for task in [executor.submit(read, part) for part in parts]]

@@ -12,14 +12,14 @@ from tbwriter._analysis.groups import group, names_in, with_inherited_hparams
 from tbwriter._analysis.reduce import add_bands
 from tbwriter._cli.output import counted, new_directory, new_file, printable, progress
 from tbwriter._cli.sources import all_files, each_run, grouped_runs, refuse_other_file
-from tbwriter._disk import make_directory
+from tbwriter._edit import convert as text_logs
 from tbwriter._errors import Error, NotFoundError, check_choice, require, warn
-from tbwriter._experiment import convert as text_logs
-from tbwriter._experiment.run_dirs import create_unique
 from tbwriter._experiment.run_names import run_name
 from tbwriter._format.hparams import plain_hparams
 from tbwriter._read.audit import audit
 from tbwriter._series import Damage
+from tbwriter._storage import store_of
+from tbwriter._storage.disk import make_directory
 from tbwriter._write.writer import SummaryWriter
 
 
@@ -66,7 +66,8 @@ def reduce(args: Namespace) -> None:
         for key, members in progress(groups.items(), len(groups), "group"):
             hparams = dict(zip(names_in(args.by), key, strict=True))
             name = run_name("", "" if hparams else "all", plain_hparams(hparams), "", None)
-            with SummaryWriter(create_unique(os.path.join(directory, name))) as writer:
+            path = store_of(directory).create_unique(os.path.join(directory, name))
+            with SummaryWriter(path) as writer:
                 writer.add_hparams(hparams)
                 add_bands(writer, {names[id(run)]: run for run in members}, **_aggregation(args))
     print(printable(f"{counted(len(runs), 'run')} became {len(groups)} in {args.output}"))

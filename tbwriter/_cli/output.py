@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, TypeVar
 
-from tbwriter._disk import draft_beside, make_directory, whole_file
 from tbwriter._errors import BadValueError
-from tbwriter._storage import is_url
+from tbwriter._storage import store_of
+from tbwriter._storage.disk import draft_beside, make_directory, whole_file
 
 _Item = TypeVar("_Item")
 
@@ -74,6 +74,6 @@ def new_directory(path: str) -> Iterator[str]:
 
 
 def _prepare(path: str) -> None:
-    if is_url(path):
+    if store_of(path).remote:
         raise BadValueError(f"-o must be a local path, not {path}")
     make_directory(os.path.dirname(os.path.abspath(path)))

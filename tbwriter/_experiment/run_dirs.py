@@ -8,13 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tbwriter._disk import make_directory
-from tbwriter._errors import BadValueError, storage_error
+from tbwriter._errors import BadValueError
 from tbwriter._experiment.run_names import run_name
 from tbwriter._experiment.scores import Scores, ScoreTracker
 from tbwriter._format.hparams import plain_hparams
 from tbwriter._ranks import job_rank
-from tbwriter._storage import StrPath, as_location, is_url, join
+from tbwriter._storage import StrPath, as_local_path, as_location, join, store_of
 from tbwriter._write.writer import SummaryWriter
 
 _A3C_NAMES = {"initial_learning_rate": "lr", "hidden_sizes": "hs", "lstm_sizes": "lstms"}
@@ -33,10 +32,9 @@ def run_dir(
     `hparams` is a mapping, an `argparse.Namespace` or a dataclass. `name_keys` picks those that
     go in the name; by default all do.
     """
-    location = as_location(root, "root")
-    if is_url(location):
-        raise BadValueError(f"run_dir makes local directories; use start_run for {location}")
-    return Path(create_unique(_wanted_path(location, name, plain_hparams(hparams), tag, name_keys)))
+    location = as_local_path(root, "root", "run_dir returns a Path (start_run takes URLs)")
+    path = _wanted_path(location, name, plain_hparams(hparams), tag, name_keys)
+    return Path(store_of(path).create_unique(path))
 
 
 def start_run(
@@ -99,32 +97,16 @@ def _start(root: str, path: str, hparams: dict[str, Any], options: dict[str, Any
         )
     if options.get("ranks") == "zero" and job_rank() != 0:
         return SummaryWriter(path, **options)
-    if is_url(path):  # an object store cannot create a name exclusively
-        writer = SummaryWriter(f"{path} {os.urandom(3).hex()}", **options)
-    else:
-        path = create_unique(path)
-        try:
-            writer = SummaryWriter(path, **options)
-        except (TypeError, ValueError):
+    store = store_of(path)
+    path = store.create_unique(path)
+    try:
+        writer = SummaryWriter(path, **options)
+    except (TypeError, ValueError):
+        if not store.remote:
             os.rmdir(path)
-            raise
+        raise
     writer.add_hparams(hparams)
     writer.flush()
     logdir = os.path.join(os.curdir, root) if not root or root.startswith(("-", "~")) else root
     print(f"Logging to {writer.log_dir}\nWatch with: tensorboard --logdir {shlex.quote(logdir)}")
     return writer
-
-
-def create_unique(path: str) -> str:
-    """Create `path`, or the first free `path (n)`. `mkdir` settles races between processes."""
-    make_directory(os.path.dirname(path))
-    candidate, number = path, 1
-    while True:
-        try:
-            os.mkdir(candidate)
-            return candidate
-        except FileExistsError:
-            number += 1
-            candidate = f"{path} ({number})"
-        except OSError as error:
-            raise storage_error(f"cannot create {path}: {error.strerror}", error) from error

@@ -1,23 +1,14 @@
 """Find the runs at or below a location."""
 
-import os
 from collections.abc import Callable
 
 from tbwriter._errors import BadValueError, NotFoundError, listing
-from tbwriter._storage import (
-    event_files,
-    is_directory,
-    is_event_file,
-    is_url,
-    join,
-    list_directory,
-    natural_key,
-)
+from tbwriter._storage import event_files, is_event_file, natural_key, store_of
 
 
 def find_runs(root: str) -> dict[str, str]:
     """The location of each run at or below `root`, by its path from there. A file is a run."""
-    return find_folders(root, is_event_file) if is_directory(root) else {".": root}
+    return find_folders(root, is_event_file) if store_of(root).is_directory(root) else {".": root}
 
 
 def find_some_runs(root: str) -> dict[str, str]:
@@ -32,32 +23,27 @@ def find_folders(root: str, wanted: Callable[[str], bool]) -> dict[str, str]:
     The root itself is ".". A directory that cannot be listed is included, so that reading it
     reports the fault. Links are followed, but no directory is visited twice.
     """
-    runs, seen = {}, set()
+    runs, seen, store = {}, set(), store_of(root)
     folders = [(".", root)]
     links: list[tuple[str, str]] = []
     while folders or links:  # links last, so that a run is known by its real name
         name, location = folders.pop() if folders else links.pop()
         try:
-            if not is_url(location):
-                status = os.stat(location)  # some network file systems have no inode numbers
-                identity = (
-                    (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(location)
-                )
-                if identity in seen:
-                    continue
-                seen.add(identity)
-            children, files = list_directory(location)
+            if (identity := store.identity(location)) in seen:
+                continue
+            seen.add(identity)
+            entries = store.list(location)
         except OSError:
             if name == ".":
                 raise
             runs[name] = location
             continue
-        if any(map(wanted, files)):
+        if any(wanted(entry.name) for entry in entries if not entry.is_directory):
             runs[name] = location
-        for child in sorted(children, key=natural_key, reverse=True):
-            path = join(location, child)
-            entry = child if name == "." else f"{name}/{child}", path
-            (links if os.path.islink(path) else folders).append(entry)
+        children = [entry for entry in entries if entry.is_directory]
+        for child in sorted(children, key=lambda entry: natural_key(entry.name), reverse=True):
+            path = child.name if name == "." else f"{name}/{child.name}"
+            (links if child.is_link else folders).append((path, store.join(location, child.name)))
     return {name: runs[name] for name in sorted(runs, key=natural_key)}
 
 

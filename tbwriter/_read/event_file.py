@@ -6,7 +6,7 @@ from tbwriter._errors import StorageError
 from tbwriter._format.records import HEADER_SIZE, OVERHEAD, Records
 from tbwriter._format.scanner import Gap, Read, Scanner
 from tbwriter._series import Damage
-from tbwriter._storage import open_file
+from tbwriter._storage import store_of
 
 NOT_AN_EVENT_FILE = "not an event file"
 
@@ -27,7 +27,7 @@ class EventFile:
     def read_new(self) -> Iterator[Records | Damage]:
         """Yield what was added since the last call, in the order of the file."""
         try:
-            with open_file(self.location) as (read, size):
+            with store_of(self.location).open(self.location) as (read, size):
                 if size < self._size:
                     raise StorageError(f"it shrank from {self._size} to {size} bytes")
                 if size > self._size:

@@ -13,13 +13,13 @@ from functools import partial
 from io import FileIO
 from pathlib import Path
 
-from tbwriter._disk import exclusively, make_directory, whole_file
 from tbwriter._format.events import version_record
 from tbwriter._format.records import Encoded, Records, intact_prefix
 from tbwriter._format.scanner import Scanner
+from tbwriter._storage import next_file_name
+from tbwriter._storage.disk import exclusively, make_directory, whole_file
 from tbwriter._write.atomic import Turn, write_and_drop
 from tbwriter._write.destination import Destination, Notify, is_alarm
-from tbwriter._write.names import next_file_name
 
 # After these the same file will work again, and a new one would fare no better.
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

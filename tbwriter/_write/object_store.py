@@ -15,10 +15,10 @@ from functools import partial
 from typing import Any
 
 from tbwriter._format.events import version_record
-from tbwriter._storage import open_url
+from tbwriter._storage import next_file_name
+from tbwriter._storage.remote import _resolve as open_url
 from tbwriter._write.atomic import Turn
 from tbwriter._write.destination import Destination
-from tbwriter._write.names import next_file_name
 
 
 class ObjectStore(Destination):

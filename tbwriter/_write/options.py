@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 from tbwriter._errors import BadValueError, check_choice
 from tbwriter._ranks import job_rank
-from tbwriter._storage import StrPath, as_location, is_url, join
+from tbwriter._storage import StrPath, as_location, host_name, join, store_of
 from tbwriter._values import as_float, as_utf8
 from tbwriter._write import process_hooks
 from tbwriter._write.destination import Destination
 from tbwriter._write.local_file import LocalFile
-from tbwriter._write.names import host_name
 from tbwriter._write.object_store import ObjectStore
 from tbwriter._write.spool import Spool
 from tbwriter._write.timer import Timer
@@ -42,7 +41,7 @@ class Options:
         destination: Destination
         if self.discards:
             destination = Destination(self.directory)
-        elif is_url(self.directory):
+        elif store_of(self.directory).remote:
             destination = ObjectStore(self.directory, self.suffix)
             process_hooks.exit_before_thread_pools()
         else:
@@ -74,7 +73,7 @@ def make_options(
     check_choice("on_error", on_error, ("raise", "warn"))
     if {*b"/\\\0"} & {*as_utf8(suffix, "filename_suffix")}:
         raise BadValueError(f"filename_suffix must not hold a slash or NUL: {suffix!r}")
-    remote = is_url(log_dir)
+    remote = store_of(log_dir).remote
     if remote and flush_secs is DEFAULT_FLUSH_SECS:
         flush_secs = _REMOTE_FLUSH_SECS
     seconds = as_float(flush_secs, "flush_secs")

@@ -18,7 +18,7 @@ from tbwriter._format.hparams import hparams_value
 from tbwriter._format.records import Records
 from tbwriter._format.scalar_decoder import ScalarDecoder
 from tbwriter._format.scanner import Scanner
-from tbwriter._storage import event_files, open_file
+from tbwriter._storage import event_files, store_of
 from tbwriter._write.scalar_writer import ScalarWriter
 from tbwriter._write.tags import SCALARS
 
@@ -98,7 +98,7 @@ def _batches(writer: ScalarWriter) -> Iterator[Records]:
     with contextlib.suppress(OSError):  # what cannot be read is not in the dashboard either
         files = event_files(writer._options.directory)
     for file in files:
-        with contextlib.suppress(OSError), open_file(file) as (read, size):
+        with contextlib.suppress(OSError), store_of(file).open(file) as (read, size):
             yield from (
                 piece for _, piece in Scanner().scan(read, size) if isinstance(piece, Records)
             )

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TextIO
 
 from tbwriter._errors import BadValueError, NotFoundError, check_choice, for_each
-from tbwriter._format import cells
 from tbwriter._read.events import iter_events
-from tbwriter._read.text.delimited import split_own_file
-from tbwriter._read.text.table import read_lines
 from tbwriter._storage import StrPath, as_location, event_files
+from tbwriter._text import cells
+from tbwriter._text.delimited import split_own_file
+from tbwriter._text.table import read_lines
 from tbwriter._values import as_plain, as_step
 from tbwriter._write.any_value import add_any
 from tbwriter._write.writer import SummaryWriter

@@ -8,8 +8,8 @@ import numpy as np
 
 from tbwriter._errors import BadValueError, require, warn
 from tbwriter._read import scalars
-from tbwriter._read.text.logs import read_progress
 from tbwriter._storage import StrPath, as_location
+from tbwriter._text.logs import read_progress
 
 if TYPE_CHECKING:
     import pandas

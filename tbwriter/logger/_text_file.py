@@ -8,8 +8,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from tbwriter._disk import whole_file
 from tbwriter._storage import StrPath, as_location
+from tbwriter._storage.disk import whole_file
 
 
 class TextFile:

@@ -1,5 +1,6 @@
 """What format version 1 stored opens whole. `make_files.py` shows how each file came about."""
 
+import gc
 import pickle
 import shutil
 from pathlib import Path
@@ -24,7 +25,8 @@ def curve(series):
 def load(tmp_path, monkeypatch):
     """The pickles name their directories by relative paths."""
     monkeypatch.chdir(tmp_path)
-    return lambda name: pickle.loads((V1 / "pickles" / f"{name}.pickle").read_bytes())
+    yield lambda name: pickle.loads((V1 / "pickles" / f"{name}.pickle").read_bytes())
+    gc.collect()  # closes the writers while those paths still hold
 
 
 def test_scalars_and_hyperparameters():

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from io import FileIO
 from typing import Any
 
-from tbwriter._disk import exclusively, make_directory
 from tbwriter._errors import BadValueError
-from tbwriter._format import cells
-from tbwriter._storage import StrPath, as_location, is_url
+from tbwriter._storage import StrPath, as_location, store_of
+from tbwriter._storage.disk import exclusively, make_directory
+from tbwriter._text import cells
 from tbwriter._values import as_plain
 
 _ENDING = "monitor.csv"
@@ -20,7 +20,7 @@ _ENDING = "monitor.csv"
 class MonitorFile:
     def __init__(self, filename: StrPath, header: dict[str, Any], keywords: Sequence[str]) -> None:
         name = as_location(filename, "filename")
-        if is_url(name):
+        if store_of(name).remote:
             raise BadValueError(f"a monitor appends to its file, so it needs a local path: {name}")
         if os.path.isdir(name) or name.endswith(("/", os.sep)):
             name = os.path.join(name, _ENDING)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from tbwriter._errors import NotAFolderError, storage_error
+from tbwriter._signals import reraise_interrupt
 
 
 def make_directory(path: str) -> None:
@@ -14,6 +15,7 @@ def make_directory(path: str) -> None:
     except (FileExistsError, NotADirectoryError) as error:
         raise NotAFolderError(f"cannot create {path}: it, or a parent of it, is a file") from error
     except OSError as error:
+        reraise_interrupt(error)
         raise storage_error(f"cannot create {path}: {error.strerror}", error) from error
 
 

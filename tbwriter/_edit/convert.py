@@ -12,8 +12,8 @@ from tbwriter._errors import BadValueError, missing_key, warn
 from tbwriter._experiment.scores import LENGTH_TAG, Scores, ScoreStatistics
 from tbwriter._format.arrays import Array
 from tbwriter._read.discovery import find_folders
-from tbwriter._read.text.logs import is_monitor_file, merge_monitors, monitor_files, read_progress
-from tbwriter._storage import is_directory, join, list_directory, natural_key, open_file
+from tbwriter._storage import file_names, join, natural_key, store_of
+from tbwriter._text.logs import is_monitor_file, merge_monitors, monitor_files, read_progress
 from tbwriter._values import as_steps
 from tbwriter._write.any_value import add_any
 from tbwriter._write.writer import SummaryWriter
@@ -41,12 +41,12 @@ class TextLogs(NamedTuple):
 
 def find_text_logs(root: str) -> dict[str, tuple[str | None, list[str]]]:
     """Each run to be made, by name: its progress table, if any, and its monitor files."""
-    if not is_directory(root):
+    if not store_of(root).is_directory(root):
         return {".": (None, [root]) if is_monitor_file(root) else (root, [])}
     runs: dict[str, tuple[str | None, list[str]]] = {}
     for name, folder in find_folders(root, _is_text_log).items():
         tables: dict[str, str] = {}
-        for file in sorted(list_directory(folder)[1], key=natural_key, reverse=True):
+        for file in sorted(file_names(folder), key=natural_key, reverse=True):
             match, path = _PROGRESS.fullmatch(file), join(folder, file)
             if match and (match[1] not in tables or _size(path)):
                 tables[match[1]] = path  # a CSV file with any content replaces its JSON twin
@@ -104,7 +104,7 @@ def _is_text_log(name: str) -> bool:
 
 
 def _size(location: str) -> int:
-    with contextlib.suppress(OSError), open_file(location) as (_, size):
+    with contextlib.suppress(OSError), store_of(location).open(location) as (_, size):
         return size
     return 0
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tbwriter._errors import BadValueError, NotFoundError, warn
 from tbwriter._format.arrays import Array
-from tbwriter._storage import is_directory, open_file
+from tbwriter._storage import store_of
 
 _LINE = re.compile(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")  # Python on Windows has written CR CR LF
 _BOMS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
@@ -42,9 +42,9 @@ class Table:
 
 def read_lines(location: str) -> list[str]:
     """The lines of a text file, with their endings."""
-    if is_directory(location):
+    if store_of(location).is_directory(location):
         raise NotFoundError(f"{location} is a directory, not a file")
-    with open_file(location) as (read, size):
+    with store_of(location).open(location) as (read, size):
         data = read(0, size)
     if data.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
         raise BadValueError(f"{location} is a workbook or an archive; save it as CSV, or unpack it")

@@ -8,10 +8,10 @@ import numpy as np
 
 from tbwriter._errors import BadValueError, NotFoundError, listing
 from tbwriter._format.arrays import Array
-from tbwriter._read.text.delimited import parse_delimited
-from tbwriter._read.text.json_lines import parse_json_lines
-from tbwriter._read.text.table import Table, as_column, read_lines
-from tbwriter._storage import StrPath, as_location, is_directory, join, list_directory, natural_key
+from tbwriter._storage import StrPath, as_location, file_names, join, natural_key, store_of
+from tbwriter._text.delimited import parse_delimited
+from tbwriter._text.json_lines import parse_json_lines
+from tbwriter._text.table import Table, as_column, read_lines
 
 _EPISODE_COLUMNS = ("r", "l", "t")
 
@@ -29,7 +29,7 @@ def read_monitor(path: StrPath) -> dict[str, Array]:
     file's start) and each keyword. Garbled rows are skipped with a warning.
     """
     location = as_location(path, "path")
-    files = monitor_files(location) if is_directory(location) else [location]
+    files = monitor_files(location) if store_of(location).is_directory(location) else [location]
     if not files:
         raise NotFoundError(f"there is no *monitor.csv or *monitor.json in {location}")
     return merge_monitors(files)[1]
@@ -41,7 +41,7 @@ def is_monitor_file(name: str) -> bool:
 
 
 def monitor_files(directory: str) -> list[str]:
-    names = sorted(filter(is_monitor_file, list_directory(directory)[1]), key=natural_key)
+    names = sorted(filter(is_monitor_file, file_names(directory)), key=natural_key)
     return [join(directory, name) for name in names]
 
 

@@ -9,8 +9,8 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from tbwriter._errors import BadValueError
-from tbwriter._format.cells import DELIMITERS, original_text
-from tbwriter._read.text.numbers import (
+from tbwriter._text.cells import DELIMITERS, original_text
+from tbwriter._text.numbers import (
     decimal_mark,
     is_number,
     may_be_text,
@@ -18,7 +18,7 @@ from tbwriter._read.text.numbers import (
     parse_text,
     with_garbled_numbers,
 )
-from tbwriter._read.text.table import Table
+from tbwriter._text.table import Table
 
 _SAMPLE_ROWS = 200
 # A spreadsheet may have split a monitor's header into cells and doubled its quotes.

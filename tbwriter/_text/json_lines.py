@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from tbwriter._errors import BadValueError
-from tbwriter._read.text.table import Table
+from tbwriter._text.table import Table
 
 
 def parse_json_lines(lines: list[str]) -> Table:

@@ -1,0 +1,1 @@
+"""Make new logs from existing ones. The sources are never touched."""

@@ -1,0 +1,61 @@
+"""Tell what a signal handler raised from what the interrupted code raised.
+
+A handler runs between any two bytecodes of the main thread, so its exception can land in any
+`try`. torch reports a dead worker with a `RuntimeError` that way, and time limits use
+`TimeoutError`. Code that swallows or converts such errors must let the handler's through.
+"""
+
+import itertools
+import signal
+import traceback
+from types import CodeType, FrameType, TracebackType
+from typing import Any
+
+
+def reraise_interrupt(error: BaseException) -> None:
+    """Raise `error` again if a signal handler raised it. Call it first in an `except` block."""
+    trace = error.__traceback__
+    if trace is not None and trace.tb_next is not None and _passes_a_handler(trace):
+        raise error
+
+
+class ignoring:
+    """`contextlib.suppress` that lets a signal handler's exception through."""
+
+    def __init__(self, *kinds: type[BaseException]) -> None:
+        self._kinds = kinds
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: Any) -> bool:
+        return isinstance(error, self._kinds) and not _passes_a_handler(trace)
+
+
+def _passes_a_handler(trace: TracebackType) -> bool:
+    """A handler is known by its code, or by having been given the frame that it interrupted.
+
+    Neither is enough alone: it may have been replaced since, or have deleted its arguments.
+    """
+    frames = [frame for frame, _ in traceback.walk_tb(trace)]
+    if any(_was_given(callee, caller) for caller, callee in itertools.pairwise(frames)):
+        return True
+    return len(frames) > 1 and not _installed_code().isdisjoint(f.f_code for f in frames[1:])
+
+
+def _was_given(callee: FrameType, caller: FrameType) -> bool:
+    for value in list(callee.f_locals.values()):
+        if value is caller or (type(value) is tuple and value[-1:] and value[-1] is caller):
+            return True
+    return False
+
+
+def _installed_code() -> set[CodeType]:
+    handlers = filter(callable, map(signal.getsignal, range(1, signal.NSIG)))
+    functions = (getattr(handler, "func", handler) for handler in handlers)  # of a `partial`
+    return {
+        code
+        for function in functions
+        for candidate in (function, type(function).__call__)
+        if (code := getattr(candidate, "__code__", None))
+    }

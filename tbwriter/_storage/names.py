@@ -1,0 +1,86 @@
+"""The names of event files: which files count, their order, and the name of the next one."""
+
+import os
+import platform
+import re
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from tbwriter._errors import NotFoundError, StorageError
+from tbwriter._signals import ignoring
+from tbwriter._storage.locations import store_of
+
+_NUMBER = re.compile(r"((?<==)-?[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,3})?|[0-9]+)")
+_ANY_STAMP = re.compile(r"tfevents\.([0-9]+)")
+_STAMP = re.compile(r"events\.out\.tfevents\.(\d{10})(?:\.(\d{6})\.tbwriter\.)?")
+_TOKEN = re.compile(r"\.tbwriter\.(.+?\.\d+\.[0-9a-f]{8})")  # the host, the process, and a token
+
+
+def is_event_file(name: str) -> bool:
+    return "tfevents" in name and not name.endswith(".profile-empty")
+
+
+def file_names(directory: str) -> list[str]:
+    """The names of everything in a directory that is not itself one."""
+    return [entry.name for entry in store_of(directory).list(directory) if not entry.is_directory]
+
+
+def event_files(location: str) -> list[str]:
+    """The event files of one directory, in the order written; or the file that `location` is."""
+    store = store_of(location)
+    if not store.is_directory(location):
+        return [location]
+    ordered = sorted(filter(is_event_file, file_names(location)), key=_writing_order)
+    return [store.join(location, name) for name in ordered]
+
+
+def event_file_sizes(directory: str) -> dict[str, int]:
+    """The present size of each event file that can be read, by its name."""
+    store, sizes = store_of(directory), {}
+    try:
+        entries = store.list(directory) if store.is_directory(directory) else []
+    except NotFoundError:
+        entries = []
+    for name, is_directory, _, size in entries:
+        if is_event_file(name) and not is_directory:
+            with ignoring(StorageError):
+                sizes[name] = store.size(store.join(directory, name)) if size is None else size
+    return sizes
+
+
+def writer_of(name: str) -> str:
+    """What the names of one writer's files share. Only those in an object store are several."""
+    match = _TOKEN.search(name)
+    return match[1] if match else name
+
+
+def next_file_name(existing: Iterable[str], suffix: str) -> str:
+    """A name that sorts last even if the clock went back: TensorBoard reads in string order."""
+    stamp = time.time_ns() // 1000
+    for name in existing:
+        if match := _STAMP.match(name):
+            # After another writer's name, only the next second is sure to sort later.
+            seconds, microseconds = int(match[1]), int(match[2] or 999_999)
+            stamp = max(stamp, seconds * 1_000_000 + microseconds + 1)
+    seconds, microseconds = divmod(stamp, 1_000_000)
+    return (
+        f"events.out.tfevents.{seconds:010d}.{microseconds:06d}"
+        f".tbwriter.{host_name()}.{os.getpid()}{suffix}"
+    )
+
+
+def host_name() -> str:
+    return re.sub(r"[^\w.-]", "_", platform.node(), flags=re.ASCII)[:64] or "host"
+
+
+def natural_key(name: str) -> tuple[list[Any], str]:
+    """Sorts `run9` before `run10`, and `lr=0.25` before `lr=0.5`."""
+    parts: list[Any] = _NUMBER.split(name)
+    parts[1::2] = [int(part) if part.isdigit() else float(part) for part in parts[1::2]]
+    return parts, name
+
+
+def _writing_order(name: str) -> tuple[int, Any]:
+    stamp = _ANY_STAMP.search(name)
+    return int(stamp[1]) if stamp else 0, natural_key(name)

@@ -1,0 +1,102 @@
+"""What the rest of the package may ask of a disk or an object store."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from typing import BinaryIO, ClassVar, NamedTuple
+
+from tbwriter._errors import Error, StorageError
+from tbwriter._signals import reraise_interrupt
+
+Read = Callable[[int, int], bytes]  # offset, size
+
+
+class Entry(NamedTuple):
+    """One name in a directory. A link counts as what it leads to."""
+
+    name: str
+    is_directory: bool
+    is_link: bool = False
+    size: int | None = None  # if the listing tells it at no extra cost
+
+
+class Store(ABC):
+    """A store holds no state, and its methods take whole locations: paths, or URLs."""
+
+    remote: ClassVar[bool]
+    """Whether each request takes long, and a file cannot be appended to."""
+
+    @abstractmethod
+    def absolute(self, location: str) -> str:
+        """The location in a form that no `chdir` changes."""
+
+    @abstractmethod
+    def join(self, location: str, name: str) -> str: ...
+
+    @abstractmethod
+    def check(self, location: str) -> None:
+        """Raise if the location cannot work, as with an unknown scheme or a missing package."""
+
+    @abstractmethod
+    def is_directory(self, location: str) -> bool:
+        """Raises `NotFoundError` if there is nothing at the location."""
+
+    @abstractmethod
+    def list(self, directory: str) -> list[Entry]: ...
+
+    @abstractmethod
+    def identity(self, directory: str) -> Hashable:
+        """A value that is equal for all the links to one directory."""
+
+    @abstractmethod
+    def size(self, file: str) -> int: ...
+
+    @abstractmethod
+    def read_whole(self, file: str) -> bytes:
+        """The content of a small file; empty if there is no such file."""
+
+    @abstractmethod
+    def write_whole(self, file: str, content: bytes) -> None:
+        """Create or replace a file, which appears whole or not at all."""
+
+    @abstractmethod
+    def create_unique(self, directory: str) -> str:
+        """Claim a directory whose name begins like this one, and which nobody else will get."""
+
+    @abstractmethod
+    def _open(self, file: str) -> BinaryIO: ...
+
+    @contextlib.contextmanager
+    def open(self, file: str) -> Iterator[tuple[Read, int]]:
+        """A function that reads any part of a file, and the file's present size."""
+        with reading(file):
+            stream = self._open(file)
+
+        def read(offset: int, size: int) -> bytes:
+            try:
+                stream.seek(offset)
+                return stream.read(size)
+            except Exception as error:
+                raise _read_error(file, error) from error
+
+        with stream:
+            with reading(file):
+                stream.seek(0, 2)
+                size = stream.tell()
+            yield read, size
+
+
+@contextlib.contextmanager
+def reading(location: str) -> Iterator[None]:
+    """Turn whatever goes wrong into a `StorageError`. Each cloud client has errors of its own."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        raise _read_error(location, error) from error
+
+
+def _read_error(location: str, error: Exception) -> StorageError:
+    reraise_interrupt(error)
+    return StorageError(f"cannot read {location}: {getattr(error, 'strerror', None) or error}")
