@@ -6,14 +6,15 @@ import typing as _typing
 if _typing.TYPE_CHECKING:
     from tbwriter._analysis.bands import Band
     from tbwriter._analysis.runs import Runs, read_runs
-    from tbwriter._errors import Error
+    from tbwriter._errors import DamageError, Error
     from tbwriter._experiment.run_dirs import run_dir, setup_summaries, start_run
-    from tbwriter._experiment.scores import ScoreTracker
+    from tbwriter._experiment.scores import Scores, ScoreTracker
     from tbwriter._items import Audio, Histogram, Image, Tensor, Text
     from tbwriter._read.events import iter_events
-    from tbwriter._read.scalars import Tail, read_tb
+    from tbwriter._read.scalars import read_tb
     from tbwriter._read.summaries import read_summaries
-    from tbwriter._series import Run, Series
+    from tbwriter._read.tail import Tail
+    from tbwriter._series import Damage, Run, Series
     from tbwriter._text.logs import read_monitor
     from tbwriter._write.writer import SummaryWriter
 
@@ -22,12 +23,15 @@ __version__ = "0.1.0"
 __all__ = [
     "Audio",
     "Band",
+    "Damage",
+    "DamageError",
     "Error",
     "Histogram",
     "Image",
     "Run",
     "Runs",
     "ScoreTracker",
+    "Scores",
     "Series",
     "SummaryWriter",
     "Tail",
@@ -47,15 +51,16 @@ __all__ = [
 _HOMES = {
     "_analysis.bands": ("Band",),
     "_analysis.runs": ("Runs", "read_runs"),
-    "_errors": ("Error",),
+    "_errors": ("DamageError", "Error"),
     "_experiment.run_dirs": ("run_dir", "setup_summaries", "start_run"),
-    "_experiment.scores": ("ScoreTracker",),
+    "_experiment.scores": ("Scores", "ScoreTracker"),
     "_items": ("Audio", "Histogram", "Image", "Tensor", "Text"),
     "_read.events": ("iter_events",),
-    "_read.scalars": ("Tail", "read_tb"),
+    "_read.scalars": ("read_tb",),
+    "_read.tail": ("Tail",),
     "_read.summaries": ("read_summaries",),
     "_text.logs": ("read_monitor",),
-    "_series": ("Run", "Series"),
+    "_series": ("Damage", "Run", "Series"),
     "_write.writer": ("SummaryWriter",),
 }
 

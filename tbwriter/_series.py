@@ -57,6 +57,11 @@ class Series:
 class Run(Mapping[str, Series]):
     """The scalars of one run, by tag in sorted order.
 
+    Args:
+        series: the points, by tag.
+        unread_tags: the tags that `tags=` left out, which the error for a missing tag suggests.
+        path, hparams, damage, restarts: the attributes of those names.
+
     Attributes:
         path: the directory or file that was read.
         hparams: the run's hyperparameters; empty if it has none.
@@ -72,9 +77,10 @@ class Run(Mapping[str, Series]):
         hparams: Mapping[str, Any] | None = None,
         damage: Iterable[Damage] = (),
         restarts: Iterable[int] = (),
+        unread_tags: Iterable[str] = (),
     ) -> None:
         self._series = dict(sorted(series.items()))
-        self._unread_tags: list[str] = []  # those that `tags=` left out
+        self._unread_tags = sorted(unread_tags)
         self.path = path
         self.hparams = dict(hparams or {})
         self.damage = list(damage)
@@ -86,7 +92,7 @@ class Run(Mapping[str, Series]):
         where = repr(self.path) if self.path else "the run"
         if tag in self._unread_tags:
             raise missing_key("tag", tag, self, f"what tags= selected from {where}")
-        raise missing_key("tag", tag, [*self, *self._unread_tags], where)
+        raise missing_key("tag", tag, all_tags(self), where)
 
     def __contains__(self, tag: object) -> bool:
         return tag in self._series
@@ -127,3 +133,8 @@ class Run(Mapping[str, Series]):
         pd = require("pandas", "pandas")
         steps, tags, table = self.to_numpy()
         return pd.DataFrame(table, index=pd.Index(steps, name="step"), columns=tags)
+
+
+def all_tags(run: Run) -> list[str]:
+    """The tags of a run, and those that `tags=` left out of it."""
+    return [*run, *run._unread_tags]

@@ -14,7 +14,7 @@ from tbwriter._analysis.curves import Curve, common_grid, curve_of
 from tbwriter._analysis.groups import By, group, warn_of_mixed_sub_runs, with_inherited_hparams
 from tbwriter._errors import check_choice, listing, missing_key, warn
 from tbwriter._format.arrays import Array
-from tbwriter._series import Run
+from tbwriter._series import Run, all_tags
 from tbwriter._values import as_smoothing
 
 CENTERS = ("mean", "median", "iqm")
@@ -53,7 +53,7 @@ def aggregate(
     smoothing = as_smoothing(smoothing)
     having = {name: run for name, run in with_inherited_hparams(runs).items() if tag in run}
     if not having:
-        known = {known for run in runs.values() for known in (*run, *run._unread_tags)}
+        known = {known for run in runs.values() for known in all_tags(run)}
         raise missing_key("tag", tag, sorted(known - {tag}), "any run that was read")
     if lacking := [name for name in runs if name not in having]:
         warn(f"left out the runs that have no {tag!r}: {listing(lacking)}")

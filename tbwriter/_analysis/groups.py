@@ -8,6 +8,7 @@ from typing import Any
 
 from tbwriter._errors import BadTypeError, listing, missing_key, warn
 from tbwriter._series import Run
+from tbwriter._signals import reraise_interrupt
 
 By = str | Iterable[str] | Callable[[Run], Any] | None
 _SUB_RUN = "sub_run"
@@ -97,6 +98,7 @@ def group(runs: Iterable[Run], by: By) -> dict[Any, list[Run]]:
     try:
         check_names(runs, names, "any run")
     except KeyError as error:
+        reraise_interrupt(error)
         warn(str(error))
     groups: dict[Any, list[Run]] = {}
     for run in runs:

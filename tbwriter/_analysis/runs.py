@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal
 from tbwriter._analysis import bands, frames, plot
 from tbwriter._analysis.groups import By, differing, names_in
 from tbwriter._errors import listing, missing_key
-from tbwriter._read.collector import Purge
 from tbwriter._read.damage import OnDamage, check_on_damage, report_damage
 from tbwriter._read.discovery import find_some_runs
-from tbwriter._read.scalars import check_purge, read_each
-from tbwriter._read.tag_filter import TagFilter, Tags
+from tbwriter._read.query import Purge, Query
+from tbwriter._read.scalars import read_each
+from tbwriter._read.tag_filter import Tags
 from tbwriter._series import Run
 from tbwriter._storage import StrPath, as_location, store_of
 
@@ -33,15 +33,18 @@ def read_runs(
     on_damage: OnDamage = "warn",
     executor: Executor | None = None,
 ) -> Runs:
-    """Read every run at or below `root`. The other arguments are those of `read_tb`.
+    """Read every run at or below `root`.
 
     A run that cannot be read is empty, says why in its `damage`, and does not stop the rest.
-    `executor` spreads the work over the threads, processes or machines that it stands for.
+
+    Args:
+        root: a directory or a URL.
+        tags, purge, on_damage: as for `read_tb`.
+        executor: spreads the work over the threads, processes or machines that it stands for.
     """
-    check_purge(purge)
+    read = partial(_read_batch, query=Query.of(tags, purge))
     check_on_damage(on_damage)
     location = as_location(root, "root")
-    read = partial(_read_batch, tags=TagFilter(tags).patterns, purge=purge)
     found = find_some_runs(location)
     locations = list(found.values())
     if executor is None:
@@ -57,8 +60,8 @@ def read_runs(
     return runs
 
 
-def _read_batch(locations: list[str], tags: Tags, purge: Purge) -> list[Run]:
-    return list(read_each(locations, tags, purge))
+def _read_batch(locations: list[str], query: Query) -> list[Run]:
+    return list(read_each(locations, query))
 
 
 class Runs(Mapping[str, Run]):

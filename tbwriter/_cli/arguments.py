@@ -7,7 +7,7 @@ from typing import Any, NoReturn, get_args
 import tbwriter
 from tbwriter._analysis.bands import AXES, CENTERS, SPREADS
 from tbwriter._cli import looking, making
-from tbwriter._read.collector import Purge
+from tbwriter._read.query import Purge
 from tbwriter._storage import as_location
 
 

@@ -12,7 +12,7 @@ from tbwriter._cli.sources import all_files, each_run
 from tbwriter._errors import NotFoundError, StorageError, warn
 from tbwriter._read.audit import audit
 from tbwriter._read.discovery import find_runs
-from tbwriter._read.scalars import Tail
+from tbwriter._read.tail import Tail
 from tbwriter._series import Damage, Run
 
 _RESCAN_SECS = 5.0  # how often `tail` looks for new runs

@@ -11,9 +11,10 @@ from tbwriter._errors import BadValueError, missing_key
 from tbwriter._read.damage import report_damage
 from tbwriter._read.discovery import find_some_runs
 from tbwriter._read.event_file import NOT_AN_EVENT_FILE, EventFile
+from tbwriter._read.query import Query
 from tbwriter._read.scalars import read_each
 from tbwriter._read.tag_filter import TagFilter
-from tbwriter._series import Damage, Run
+from tbwriter._series import Damage, Run, all_tags
 from tbwriter._storage import event_files
 
 
@@ -28,17 +29,17 @@ def each_run(
 def _read_in_turn(
     found: dict[str, str], path: str, tags: list[str] | None, purge: Any, on_damage: str
 ) -> Iterator[tuple[str, Run]]:
-    runs, known = read_each(found.values(), tags, purge), set[str]()
+    runs, known = read_each(found.values(), Query.of(tags, purge)), set[str]()
     for name in progress(found, len(found), "run"):
         run = next(runs)
-        known.update(run, run._unread_tags)
+        known.update(all_tags(run))
         for damage in run.damage:
             refuse_other_file(path, damage)
         report_damage(run.damage, on_damage)
         yield name, run
         del run  # before the next one is read
     for pattern in tags or ():
-        if not any(map(TagFilter(pattern).selects, known)):
+        if pattern not in known and not any(map(TagFilter.of(pattern).selects, known)):
             raise missing_key("tag", pattern, sorted(known), path)
 
 

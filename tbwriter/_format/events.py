@@ -1,11 +1,14 @@
 """Whole events through protobuf: the plain path, which the vector code must agree with."""
 
+import struct
+
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from tbwriter._errors import BadValueError
-from tbwriter._format.records import frame
+from tbwriter._format.records import Records, frame
+from tbwriter._signals import reraise_interrupt
 from tbwriter._values import MAX_TAG_BYTES
 
 _KIND_OF_FIELD = {
@@ -29,8 +32,12 @@ def restart_records(wall_time: float, step: int) -> bytes:
     return 2 * frame(event.SerializeToString())
 
 
-def is_restart(event: Event) -> bool:
-    return bool(event.HasField("session_log") and event.session_log.status == SessionLog.START)
+def wall_time_at(records: Records, index: int) -> float:
+    """The time of one record, unparsed. Every known writer puts it first, unless it is 0."""
+    start = int(records.starts[index])
+    if records.data[start] != 0x09 or records.ends[index] - start < 9:
+        return 0.0
+    return struct.unpack_from("<d", records.data, start + 1)[0]
 
 
 def parse_event(payload: bytes) -> Event:
@@ -38,6 +45,7 @@ def parse_event(payload: bytes) -> Event:
     try:
         event = Event.FromString(payload)
     except (DecodeError, UnicodeDecodeError, RecursionError) as error:
+        reraise_interrupt(error)
         raise BadValueError("the checksums hold, but the payload is not a valid event") from error
     if len(payload) > MAX_TAG_BYTES:
         for value in event.summary.value:

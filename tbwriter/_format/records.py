@@ -5,7 +5,7 @@ about anything else is the business of `scanner`.
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -76,6 +76,20 @@ def boundaries(data: Encoded) -> Iterator[int]:
     while offset < len(data):
         offset += HEADER.unpack_from(data, offset)[0] + OVERHEAD
         yield offset
+
+
+def leading_payloads(read: Callable[[int, int], bytes], size: int) -> Iterator[tuple[int, bytes]]:
+    """The offset and payload of each record of a stream, up to the first that is not intact."""
+    offset = 0
+    while len(head := read(offset, HEADER_SIZE)) == HEADER_SIZE:
+        length = declared_length(head)
+        if length is None or length > min(MAX_PAYLOAD, size - offset - OVERHEAD):
+            return
+        rest = read(offset + HEADER_SIZE, length + FOOTER.size)
+        if rest[length:] != FOOTER.pack(masked_crc(payload := rest[:length])):
+            return
+        yield offset, payload
+        offset += length + OVERHEAD
 
 
 def find_headers(data: bytes) -> Array:

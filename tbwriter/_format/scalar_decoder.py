@@ -16,11 +16,13 @@ import numpy as np
 
 from tbwriter._errors import BadValueError
 from tbwriter._format.arrays import Array, at_every_byte
-from tbwriter._format.events import is_restart, parse_event, tag_of
+from tbwriter._format.events import kind_of, parse_event, tag_of
 from tbwriter._format.hparams import HPARAMS_TAG, read_hparams
 from tbwriter._format.records import Records
+from tbwriter._format.restarts import Marker, marker_of
 from tbwriter._format.scalar_forms import FormTable, Matches
 from tbwriter._format.tensors import scalar_of
+from tbwriter._signals import reraise_interrupt
 
 # A value is compared at the smallest of these widths that holds it.
 _WIDTHS = (24, 32, 48, 64, 96, 128, 256, 512)
@@ -42,11 +44,22 @@ class Points(NamedTuple):
         return Points(*(column[which] for column in self))
 
 
+class NonScalar(NamedTuple):
+    """A value that is no scalar. `kind` is empty if only an earlier value can tell."""
+
+    record: int
+    tag: str
+    kind: str
+    step: int
+    wall_time: float
+
+
 @dataclass
 class Findings:
     """What a batch holds besides points. Each entry starts with the index of its record."""
 
-    restarts: list[tuple[int, int]] = field(default_factory=list)  # ..., step
+    others: list[NonScalar] = field(default_factory=list)
+    restarts: list[tuple[int, Marker]] = field(default_factory=list)
     invalid: list[tuple[int, str]] = field(default_factory=list)  # ..., reason
     hparams: dict[str, Any] = field(default_factory=dict)
 
@@ -87,6 +100,7 @@ class ScalarDecoder:
             try:
                 event = parse_event(payload)
             except BadValueError as error:
+                reraise_interrupt(error)
                 findings.invalid.append((index, str(error)))
                 continue
             for value in event.summary.value:
@@ -95,12 +109,16 @@ class ScalarDecoder:
                         tag_id = self._tag_id(tag_of(value), scalar[1])
                         rows.append((index, tag_id, event.step, scalar[0], event.wall_time))
                         any_wide |= scalar[1]
-                    elif value.tag == HPARAMS_TAG and not findings.hparams:
+                        continue
+                    moment = event.step, event.wall_time
+                    findings.others.append(NonScalar(index, tag_of(value), kind_of(value), *moment))
+                    if value.tag == HPARAMS_TAG and not findings.hparams:
                         findings.hparams = read_hparams(value)
                 except BadValueError as error:
+                    reraise_interrupt(error)
                     findings.invalid.append((index, f"the value of {tag_of(value)!r}: {error}"))
-            if is_restart(event):
-                findings.restarts.append((index, event.step))
+            if not event.HasField("summary") and (marker := marker_of(event)):
+                findings.restarts.append((index, marker))
         table = np.array(rows, _WIDE_ROW if any_wide else _NARROW_ROW)
         owners, *columns = (table[f"f{index}"] for index in range(5))
         return Points(*columns), owners

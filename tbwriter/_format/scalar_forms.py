@@ -17,8 +17,9 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tbwriter._format.arrays import Array, at_every_byte
 from tbwriter._format.events import tag_of
 from tbwriter._format.tensors import FLOAT_VAL_KEY, scalar_of
+from tbwriter._signals import reraise_interrupt
 
-_MAX_FORMS = 1 << 15  # per table; a full table starts again, which bounds its memory
+_MAX_TABLE_BYTES = 1 << 26  # a full table learns no more, and protobuf takes the other values
 _SLOT_BITS = 17
 _HASH_FACTOR = 0x9E3779B97F4A7C15
 # How a number may be stored. No byte is the same in the two probes.
@@ -53,9 +54,6 @@ class FormTable:
         # Row n keeps the first n bytes of a value.
         self._prefixes = (np.tri(width + 1, width, -1, np.uint8) * np.uint8(0xFF)).view(np.uint64)
         self._factors = np.full(width // 8, _HASH_FACTOR, np.uint64).cumprod()
-        self._clear()
-
-    def _clear(self) -> None:
         # Index 0 is a form that no value has, so that an empty slot needs no special case.
         self._hashes = np.zeros(1, np.uint64)
         self._sorted = np.zeros(1, np.intp)
@@ -66,13 +64,11 @@ class FormTable:
 
     def match(self, data: Array, starts: Array, sizes: Array) -> Matches:
         """Recognise the values at `starts`. `data` extends `width` bytes past each of them."""
-        if len(self._hashes) > _MAX_FORMS:
-            self._clear()
         words = at_every_byte(data, f"V{self._width}")[starts].view(np.uint64)
         words = words.reshape(len(starts), -1)
         hashes = self._hash(words, sizes)
         index, unknown = self._look_up(hashes)
-        if len(unknown):
+        if len(unknown) and self._masks.nbytes + self._patterns.nbytes < _MAX_TABLE_BYTES:
             samples = unknown[np.unique(hashes[unknown], return_index=True)[1]]
             self._learn(words[samples], sizes[samples], hashes[samples])
             index[unknown] = self._look_up(hashes[unknown])[0]
@@ -117,6 +113,7 @@ class FormTable:
         return index, missed
 
     def _learn(self, words: Array, sizes: Array, hashes: Array) -> None:
+        """Add a form for each sample. `hashes` are new, and in ascending order."""
         samples = zip(words, sizes.tolist(), strict=True)
         forms = np.array([self._form_of(row.tobytes()[:size]) for row, size in samples], np.int32).T
         tag_ids, holes, formats, _, compared = forms
@@ -124,9 +121,10 @@ class FormTable:
         masks = self._prefixes[compared] ^ self._prefixes[hole_ends] ^ self._prefixes[holes]
         masks[tag_ids < 0] = 0
 
-        self._slots[_slot(hashes)] = np.arange(len(hashes)) + len(self._hashes)
+        self._slots[_slot(hashes)] = indices = np.arange(len(hashes)) + len(self._hashes)
+        places = self._hashes.searchsorted(hashes, sorter=self._sorted)
+        self._sorted = np.insert(self._sorted, places, indices)
         self._hashes = np.concatenate([self._hashes, hashes])
-        self._sorted = self._hashes.argsort()
         self._forms = np.concatenate([self._forms, forms], axis=1)
         self._masks = np.concatenate([self._masks, masks])
         self._patterns = np.concatenate([self._patterns, words & masks])
@@ -139,7 +137,8 @@ class FormTable:
         for code, number_format in enumerate(_NUMBER_FORMATS):
             try:
                 stored = struct.pack(number_format, int(number) if code > 1 else number)
-            except (struct.error, OverflowError, ValueError):
+            except (struct.error, OverflowError, ValueError) as error:
+                reraise_interrupt(error)
                 continue
             end = len(sample)
             while (hole := sample.rfind(stored, 0, end)) >= 0:
@@ -164,6 +163,7 @@ def _parse(sample: bytes) -> tuple[str, float, bool] | None:
     try:
         value = Summary.Value.FromString(sample)
         scalar = scalar_of(value)
-    except (DecodeError, ValueError, RecursionError):
+    except (DecodeError, ValueError, RecursionError) as error:
+        reraise_interrupt(error)
         return None
     return None if scalar is None else (tag_of(value), *scalar)

@@ -9,6 +9,7 @@ looks at a byte more than a few times, the checksum of any span costs one short 
 and the window of the vector path is small after damage and grows only with progress.
 """
 
+import copy
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
@@ -66,6 +67,12 @@ class Scanner:
         self._ends = _Ends()
         self._in_gap = False  # the last scan ended in damage, so `offset` is no record's start
         self._doubt: tuple[int, int] | None = None  # the start and end of a gap; see `_look_again`
+
+    def copy(self) -> "Scanner":
+        """A scanner at the same place, which moves on its own."""
+        twin, starts = copy.copy(self), self._ends.starts
+        twin._ends = _Ends(self._ends.searched, {end: starts[end].copy() for end in starts})
+        return twin
 
     def scan(self, read: Read, size: int) -> Iterator[tuple[int, Records | Gap]]:
         """Yield what lies between `offset` and `size`, each piece with its own offset."""

@@ -1,21 +1,22 @@
-"""Gather batches of points into one series per tag, and drop what a restart abandoned.
+"""Gather batches of points into one series for each tag that a query selects.
 
 Batches wait until there are enough of them to be worth sorting by tag. Each tag's share is then
 appended to its own bytearrays, which grow in place and become the result's arrays uncopied.
 """
 
-import itertools
 from collections import defaultdict
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from tbwriter._format.arrays import Array
 from tbwriter._format.scalar_decoder import Points
+from tbwriter._read.query import Query
 from tbwriter._series import Series
 
-Purge = Literal["marked", "never", "rewind"]
 _BLOCK_POINTS = 1 << 17
+_BLOCK_POINTS_PER_TAG = 32  # or with very many tags, each would be appended to point by point
+_UNSEEN, _UNWANTED = -2, -1
 
 
 class _Columns:
@@ -24,87 +25,112 @@ class _Columns:
     def __init__(self) -> None:
         self._steps, self._values, self._times = bytearray(), bytearray(), bytearray()
         self._dtype: type = np.float32
-        self._ends: dict[int, int] = {}  # by number of earlier restarts: where those points end
 
-    def extend(self, steps: Array, values: Array, times: Array, wide: bool, restarts: int) -> None:
-        if wide and self._dtype is np.float32:
-            self._values = bytearray(np.frombuffer(self._values, np.float32).astype(np.float64))
-            self._dtype = np.float64
+    def extend(self, steps: Array, values: Array, times: Array, dtype: type) -> None:
+        if dtype is not self._dtype:
+            self._values = bytearray(np.frombuffer(self._values, self._dtype).astype(dtype))
+            self._dtype = dtype
         self._steps += steps.data
-        self._values += values.astype(self._dtype, copy=False).data
+        self._values += values.astype(dtype, copy=False).data
         self._times += times.data
-        self._ends[restarts] = len(self._steps) // steps.itemsize
 
-    def series(self, cutoffs: list[int]) -> Series:
-        """`cutoffs[n]` is the lowest step among restart `n` and those after it."""
-        steps = np.frombuffer(self._steps, np.int64)
-        whole = Series(steps, np.frombuffer(self._values, self._dtype), np.frombuffer(self._times))
-        if not cutoffs:
-            return whole
-        keep, start = np.ones(len(steps), bool), 0
-        for restarts, end in self._ends.items():
-            if restarts < len(cutoffs):
-                keep[start:end] = steps[start:end] < cutoffs[restarts]
-            start = end
-        return _only(whole, keep)
+    def series(self) -> Series:
+        steps, times = np.frombuffer(self._steps, np.int64), np.frombuffer(self._times)
+        return Series(steps, np.frombuffer(self._values, self._dtype), times)
 
 
 class Collector:
-    """Takes points whose `tag_ids` number the tags from 0.
+    """Takes the points of one pass over one run.
 
-    `wide` holds the tags that need float64; the caller adds to it before it adds their points.
+    Attributes:
+        tags: every tag met so far, selected or not, and whether it needs float64.
     """
 
-    def __init__(self, wide: set[int]) -> None:
-        self._wide = wide
+    def __init__(
+        self, query: Query, ids: Sequence[tuple[str, bool]], earlier: Mapping[str, bool]
+    ) -> None:
+        """`ids` is the decoder's growing list of tags, and `earlier` the last pass's `tags`."""
+        self.tags = dict(earlier)
+        self._query, self._ids = query, ids
+        # The decoder has two ids for a tag that was stored both narrow and wide.
+        self._numbers: dict[str, int] = {}
+        self._number_of_id = np.empty(0, np.int32)
         self._batches: list[Points] = []
         self._waiting = 0
-        self._columns: dict[int, _Columns] = defaultdict(_Columns)
-        self._restarts: list[int] = []
+        self._columns: dict[str, _Columns] = defaultdict(_Columns)
 
-    def add(self, points: Points) -> None:
+    def add(self, points: Points, kept: Array | None) -> None:
+        """`kept` says which of the points no restart abandoned; None for all."""
+        points = points._replace(tag_ids=self._numbered(points.tag_ids))
+        if self._query.tags.names is not None:
+            wanted = points.tag_ids != _UNWANTED
+            kept = wanted if kept is None else kept & wanted
+        if kept is not None and not kept.all():
+            points = points.select(kept)
         self._batches.append(points)
         self._waiting += len(points.steps)
-        if self._waiting >= _BLOCK_POINTS:
-            self._distribute()
+        if self._waiting >= max(_BLOCK_POINTS, _BLOCK_POINTS_PER_TAG * len(self._numbers)):
+            for tag, *share in self._shares():
+                self._columns[tag].extend(share[0], share[1], share[2], self._dtype(tag))
 
-    def restart(self, step: int) -> None:
-        """Drop the points so far whose step is `step` or more."""
-        self._distribute()
-        self._restarts.append(step)
+    def finish(self) -> dict[str, Series]:
+        """The series that have points."""
+        found = {}
+        for tag, steps, values, times in self._shares():
+            if tag in self._columns:
+                self._columns[tag].extend(steps, values, times, self._dtype(tag))
+            else:
+                found[tag] = Series(steps.copy(), values.astype(self._dtype(tag)), times.copy())
+        found |= {tag: columns.series() for tag, columns in self._columns.items()}
+        if self._query.tags.globs:  # one of them may have turned out to be a tag
+            chosen = self._query.tags.among(self.tags)
+            found = {tag: series for tag, series in found.items() if chosen.selects(tag)}
+        if self._query.purge == "rewind":
+            return {tag: _rewound(series) for tag, series in found.items()}
+        return found
 
-    def finish(self) -> dict[int, Series]:
-        """The series that have points, by tag number."""
-        self._distribute()
-        cutoffs = list(itertools.accumulate(reversed(self._restarts), min))[::-1]
-        found = {tag: self._columns.pop(tag).series(cutoffs) for tag in list(self._columns)}
-        return {tag: series for tag, series in found.items() if len(series)}
+    def _dtype(self, tag: str) -> type:
+        return np.float64 if self.tags[tag] else np.float32
 
-    def _distribute(self) -> None:
+    def _numbered(self, tag_ids: Array) -> Array:
+        """The number of each point's tag in this pass, or `_UNWANTED`."""
+        if new := len(self._ids) - len(self._number_of_id):
+            self._number_of_id = np.append(self._number_of_id, np.full(new, _UNSEEN, np.int32))
+        numbers = self._number_of_id.take(tag_ids)
+        if numbers.min(initial=0) != _UNSEEN:
+            return numbers
+        unseen = np.flatnonzero(np.bincount(tag_ids[numbers == _UNSEEN])).tolist()
+        for tag, wide in map(self._ids.__getitem__, unseen):
+            self.tags[tag] = wide or self.tags.get(tag, False)
+        chosen, known = self._query.tags.among(self.tags), self._numbers
+        self._number_of_id[unseen] = [
+            known.setdefault(tag, len(known)) if chosen.selects(tag) else _UNWANTED
+            for tag, _ in map(self._ids.__getitem__, unseen)
+        ]
+        return self._number_of_id.take(tag_ids)
+
+    def _shares(self) -> Iterator[tuple[str, Array, Array, Array]]:
+        """Sort the waiting points, and yield each tag with its steps, values and times."""
         batches, self._batches = self._batches, []
         waiting, self._waiting = self._waiting, 0
         if not waiting:
             return
-        tags, *columns = map(np.concatenate, zip(*batches, strict=True))
-        counts = np.bincount(tags)
+        numbers, *columns = map(np.concatenate, zip(*batches, strict=True))
+        counts = np.bincount(numbers)
         # NumPy sorts integers of one or two bytes in linear time.
-        order = tags.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")
+        order = numbers.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")
         steps, values, times = (column.take(order) for column in columns)
-        (present,), start = counts.nonzero(), 0
-        for tag, count in zip(present.tolist(), counts[present].tolist(), strict=True):
-            own, start = slice(start, start + count), start + count
-            self._columns[tag].extend(
-                steps[own], values[own], times[own], tag in self._wide, len(self._restarts)
-            )
+        start = 0
+        for tag, count in zip(self._numbers, counts.tolist(), strict=False):
+            if count:
+                own, start = slice(start, start + count), start + count
+                yield tag, steps[own], values[own], times[own]
 
 
-def rewound(series: Series) -> Series:
+def _rewound(series: Series) -> Series:
     """Apply the Rust loader's rule: a point removes earlier ones at the same or a higher step."""
     lowest_later = np.minimum.accumulate(series.step[:0:-1])[::-1]
-    return _only(series, np.append(series.step[:-1] < lowest_later, True))
-
-
-def _only(series: Series, keep: Array) -> Series:
+    keep = np.append(series.step[:-1] < lowest_later, True)
     if keep.all():
         return series
     return Series(series.step[keep], series.value[keep], series.wall_time[keep])

@@ -1,9 +1,13 @@
 """Find the runs at or below a location."""
 
+import os
 from collections.abc import Callable
 
 from tbwriter._errors import BadValueError, NotFoundError, listing
-from tbwriter._storage import event_files, is_event_file, natural_key, store_of
+from tbwriter._signals import reraise_interrupt
+from tbwriter._storage import event_files, is_event_file, join, natural_key, store_of
+
+_STAGING = (".~tmp~", ".rsync-partial")  # where rsync keeps the copies that are not yet in place
 
 
 def find_runs(root: str) -> dict[str, str]:
@@ -33,18 +37,29 @@ def find_folders(root: str, wanted: Callable[[str], bool]) -> dict[str, str]:
                 continue
             seen.add(identity)
             entries = store.list(location)
-        except OSError:
+        except OSError as error:
+            reraise_interrupt(error)
             if name == ".":
                 raise
             runs[name] = location
             continue
         if any(wanted(entry.name) for entry in entries if not entry.is_directory):
             runs[name] = location
-        children = [entry for entry in entries if entry.is_directory]
+        children = [e for e in entries if e.is_directory and e.name not in _STAGING]
         for child in sorted(children, key=lambda entry: natural_key(entry.name), reverse=True):
             path = child.name if name == "." else f"{name}/{child.name}"
             (links if child.is_link else folders).append((path, store.join(location, child.name)))
     return {name: runs[name] for name in sorted(runs, key=natural_key)}
+
+
+def find_run_between(root: str, run: str) -> tuple[str, list[str]]:
+    """The first directory from `root` down to `run` that has event files, and those files."""
+    location = root
+    for name in filter(None, run[len(root) :].replace(os.sep, "/").split("/")):
+        if files := event_files(location):
+            return location, files
+        location = join(location, name)
+    return run, event_files(run)
 
 
 def find_one_run(location: str) -> tuple[str, list[str]]:

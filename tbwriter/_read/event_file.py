@@ -1,40 +1,69 @@
-"""One event file, read from where the last pass stopped. It names damage; it decodes nothing."""
+"""A cursor in one event file. It names damage, and decodes nothing.
 
+A file is known by its content, not by its inode, which every rsync changes: the cursor keeps the
+first and the last intact bytes that it has passed, and looks whether they are still there.
+"""
+
+import copy
 from collections.abc import Iterator
 
 from tbwriter._errors import StorageError
 from tbwriter._format.records import HEADER_SIZE, OVERHEAD, Records
 from tbwriter._format.scanner import Gap, Read, Scanner
 from tbwriter._series import Damage
+from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import store_of
 
 NOT_AN_EVENT_FILE = "not an event file"
+_REPLACED = "it was replaced by other content, which is read from its start"
+_SAMPLE_BYTES = 512
 
 
 class EventFile:
+    """Reading moves the cursor. Whoever may fail to deliver what it reads moves a `copy`.
+
+    Attributes:
+        size: the file's size at the last complete pass.
+        batch_offset: where the latest batch of records begins.
+        in_first_batch: whether that batch is the first of the file's content.
+    """
+
     def __init__(self, location: str) -> None:
         self.location = location
-        self._scanner = Scanner()
-        self._size = 0  # as of the last complete pass
-        self._batch_offset = 0
+        self.batch_offset, self.in_first_batch = 0, True
         self._complaint = ""
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self.size = 0
+        self._scanner = Scanner()
+        self._samples: tuple[tuple[int, bytes], ...] = ()  # offsets and bytes
+
+    def copy(self) -> "EventFile":
+        twin = copy.copy(self)
+        twin._scanner = self._scanner.copy()
+        return twin
 
     @property
     def cut_tail(self) -> tuple[int, int]:
         """The offset and length of the unfinished record at the end; the length is 0 if none."""
-        return self._scanner.offset, max(self._size - self._scanner.offset, 0)
+        return self._scanner.offset, max(self.size - self._scanner.offset, 0)
 
     def read_new(self) -> Iterator[Records | Damage]:
         """Yield what was added since the last call, in the order of the file."""
         try:
             with store_of(self.location).open(self.location) as (read, size):
-                if size < self._size:
-                    raise StorageError(f"it shrank from {self._size} to {size} bytes")
-                if size > self._size:
+                if not all(data.startswith(read(at, len(data))) for at, data in self._samples):
+                    yield Damage(self.location, 0, self._scanner.offset, _REPLACED)
+                    self._rewind()
+                if size < self._scanner.offset:  # a copy in place may be on its way
+                    raise StorageError(f"it shrank from {self.size} bytes")
+                if size != self.size:
                     yield from self._scan(read, size)
-                    self._size = size
+                    self.size = size
             self._complaint = ""
         except StorageError as error:
+            reraise_interrupt(error)
             if str(error) != self._complaint:  # once, however often it is polled
                 self._complaint = str(error)
                 yield Damage(self.location, self._scanner.offset, 0, str(error))
@@ -42,7 +71,7 @@ class EventFile:
     def invalid(self, records: Records, index: int, reason: str) -> Damage:
         """Describe a record of the latest batch whose checksums hold but whose content is bad."""
         start, end = int(records.starts[index]), int(records.ends[index])
-        offset = self._batch_offset + start - HEADER_SIZE
+        offset = self.batch_offset + start - HEADER_SIZE
         return Damage(self.location, offset, end - start + OVERHEAD, reason)
 
     def _scan(self, read: Read, size: int) -> Iterator[Records | Damage]:
@@ -56,11 +85,18 @@ class EventFile:
                     leading.append(damage)  # held back, in case the file has nothing else
                 continue
             yield from leading or ()
-            leading, self._batch_offset = None, offset
+            leading, self.batch_offset, self.in_first_batch = None, offset, not self._samples
+            self._sample(offset, piece)
             yield piece
         if leading:
             reason = _what_it_is(read(0, 64), leading[0].reason)
             yield Damage(self.location, 0, self._scanner.offset, f"{NOT_AN_EVENT_FILE}: {reason}")
+
+    def _sample(self, offset: int, records: Records) -> None:
+        end = records.size
+        length = min(end, _SAMPLE_BYTES)
+        first = self._samples[0] if self._samples else (offset, records.data[:length])
+        self._samples = first, (offset + end - length, records.data[end - length : end])
 
 
 def _what_it_is(beginning: bytes, first_fault: str) -> str:

@@ -11,16 +11,22 @@ from tbwriter._read.damage import OnDamage, check_on_damage, report_damage
 from tbwriter._read.discovery import find_one_run
 from tbwriter._read.event_file import EventFile
 from tbwriter._series import Damage
-from tbwriter._storage import StrPath, as_location
+from tbwriter._signals import reraise_interrupt
+from tbwriter._storage import StrPath, absolute, as_location
 
 Item = TypeVar("Item")
 Complain = Callable[[str], None]
 
 
 def iter_events(path: StrPath, *, on_damage: OnDamage = "warn") -> Iterator[Event]:
-    """Yield every intact `Event` of a file or a run, in the order written."""
+    """Yield every intact `Event` of a file or a run, in the order written.
+
+    Args:
+        path: an event file, a run's directory, or a directory with exactly one run below it.
+        on_damage: "warn", "raise" or "ignore".
+    """
     check_on_damage(on_damage)
-    _, files = find_one_run(as_location(path, "path"))
+    _, files = find_one_run(absolute(as_location(path, "path")))
     return walk_events(files, lambda event, _: [event], on_damage)
 
 
@@ -43,6 +49,7 @@ def walk_events(
                 try:
                     event = parse_event(payload)
                 except BadValueError as error:
+                    reraise_interrupt(error)
                     reasons.append(str(error))
                 else:
                     yield from convert(event, reasons.append)

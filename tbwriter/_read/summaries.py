@@ -13,7 +13,8 @@ from tbwriter._read.damage import OnDamage, check_on_damage
 from tbwriter._read.discovery import find_one_run
 from tbwriter._read.events import Complain, walk_events
 from tbwriter._read.tag_filter import TagFilter, Tags
-from tbwriter._storage import StrPath, as_location
+from tbwriter._signals import reraise_interrupt
+from tbwriter._storage import StrPath, absolute, as_location
 
 
 def read_summaries(
@@ -21,23 +22,28 @@ def read_summaries(
 ) -> Iterator[Item]:
     """Yield the histograms, images, audio, text and tensors of a run, in the order written.
 
-    The files are read as the items are asked for. Restart markers drop nothing here. Text may
-    be selected with or without the `/text_summary` that ends its tag.
+    The files are read as the items are asked for. Restart markers drop nothing here.
+
+    Args:
+        path: an event file, a run's directory, or a directory with exactly one run below it.
+        tags: a name, a glob, or a list of them. Text may be selected with or without the
+            `/text_summary` that ends its tag.
+        on_damage: "warn", "raise" or "ignore".
     """
     check_on_damage(on_damage)
-    chosen = TagFilter(tags)
-    _, files = find_one_run(as_location(path, "path"))
+    chosen = TagFilter.of(tags)
+    _, files = find_one_run(absolute(as_location(path, "path")))
     kinds: dict[str, str] = {}  # only a tag's first value needs to have metadata
 
     @cache
-    def all_names() -> set[str]:
-        return set(walk_events(files, _names_in, "ignore"))
+    def in_this_run() -> TagFilter:
+        return chosen.among(set(walk_events(files, _names_in, "ignore")))
 
     @cache
     def wanted(tag: str) -> bool:
         # Only a match by glob needs to know all tags, which costs a pass of its own.
-        return chosen.patterns is None or any(
-            name in chosen.patterns or (chosen.selects(name) and chosen.selects(name, all_names()))
+        return any(
+            chosen.names_exactly(name) or (chosen.selects(name) and in_this_run().selects(name))
             for name in _names(tag)
         )
 
@@ -49,6 +55,7 @@ def read_summaries(
             try:
                 yield from items_of(value, kind, (tag, event.step, event.wall_time))
             except BadValueError as error:
+                reraise_interrupt(error)
                 complain(f"the value of {tag!r}: {error}")
 
     return walk_events(files, convert, on_damage)

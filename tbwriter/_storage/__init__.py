@@ -1,12 +1,20 @@
 """The places where logs live, behind one interface. This layer knows nothing of their content."""
 
-from tbwriter._storage.locations import StrPath, as_local_path, as_location, join, store_of
+from tbwriter._storage.locations import (
+    StrPath,
+    absolute,
+    as_local_path,
+    as_location,
+    join,
+    store_of,
+)
 from tbwriter._storage.names import (
     event_file_sizes,
     event_files,
     file_names,
     host_name,
     is_event_file,
+    may_begin_with_marker,
     natural_key,
     next_file_name,
     writer_of,
@@ -17,6 +25,7 @@ __all__ = [
     "Entry",
     "Store",
     "StrPath",
+    "absolute",
     "as_local_path",
     "as_location",
     "event_file_sizes",
@@ -25,6 +34,7 @@ __all__ = [
     "host_name",
     "is_event_file",
     "join",
+    "may_begin_with_marker",
     "natural_key",
     "next_file_name",
     "store_of",

@@ -40,5 +40,9 @@ def store_of(location: str) -> Store:
     return _REMOTE if _URL.match(location) else _LOCAL
 
 
+def absolute(location: str) -> str:
+    return store_of(location).absolute(location)
+
+
 def join(location: str, name: str) -> str:
     return store_of(location).join(location, name)

@@ -14,11 +14,18 @@ from tbwriter._storage.locations import store_of
 _NUMBER = re.compile(r"((?<==)-?[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,3})?|[0-9]+)")
 _ANY_STAMP = re.compile(r"tfevents\.([0-9]+)")
 _STAMP = re.compile(r"events\.out\.tfevents\.(\d{10})(?:\.(\d{6})\.tbwriter\.)?")
+_COPY = re.compile(r"\..+\.[A-Za-z0-9]{6}|.+\.[a-z0-9]{8}\.partial")  # of rsync, and of rclone
 _TOKEN = re.compile(r"\.tbwriter\.(.+?\.\d+\.[0-9a-f]{8})")  # the host, the process, and a token
 
 
 def is_event_file(name: str) -> bool:
-    return "tfevents" in name and not name.endswith(".profile-empty")
+    """As in TensorBoard, but a copy in progress, whose points would count twice, is none."""
+    return "tfevents" in name and not (name.endswith(".profile-empty") or _COPY.fullmatch(name))
+
+
+def may_begin_with_marker(name: str) -> bool:
+    """Our own files that begin with a restart marker say so in their names."""
+    return ".tbwriter." not in name or ".resumed" in name
 
 
 def file_names(directory: str) -> list[str]:
@@ -36,7 +43,7 @@ def event_files(location: str) -> list[str]:
 
 
 def event_file_sizes(directory: str) -> dict[str, int]:
-    """The present size of each event file that can be read, by its name."""
+    """The present size of each event file that can be read, by name, in the order written."""
     store, sizes = store_of(directory), {}
     try:
         entries = store.list(directory) if store.is_directory(directory) else []
@@ -46,7 +53,7 @@ def event_file_sizes(directory: str) -> dict[str, int]:
         if is_event_file(name) and not is_directory:
             with ignoring(StorageError):
                 sizes[name] = store.size(store.join(directory, name)) if size is None else size
-    return sizes
+    return {name: sizes[name] for name in sorted(sizes, key=_writing_order)}
 
 
 def writer_of(name: str) -> str:

@@ -101,7 +101,7 @@ def test_common_shapes_do_take_the_vector_path(data):
     assert ScalarDecoder()._decode_regular(records)[2].all()
 
 
-def test_a_full_table_of_forms_starts_again(monkeypatch):
-    monkeypatch.setattr(scalar_forms, "_MAX_FORMS", 50)
+def test_a_full_table_of_forms_leaves_the_rest_to_protobuf(monkeypatch):
+    monkeypatch.setattr(scalar_forms, "_MAX_TABLE_BYTES", 2000)
     data = b"".join(record(scalar(f"tag{index % 400}", index)) for index in range(1500))
     assert decode(data, vector=True, window=5000) == decode(data, vector=False, window=5000)

@@ -1,0 +1,172 @@
+"""How far a run's files have been read, and the pass that decodes what lies beyond.
+
+A pass streams: it is given the purge plan beforehand, and marks what is abandoned in each batch.
+The plan is a guess from the files' first records. `RunCursor.corrected` tells afterwards whether
+it held; if not, the caller reads again from where it began.
+"""
+
+import copy
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tbwriter._errors import BadValueError, StorageError
+from tbwriter._format.arrays import Array
+from tbwriter._format.events import parse_event, wall_time_at
+from tbwriter._format.records import HEADER_SIZE, OVERHEAD, Records, leading_payloads
+from tbwriter._format.restarts import marker_of
+from tbwriter._format.scalar_decoder import Findings, NonScalar, Points, ScalarDecoder
+from tbwriter._read.event_file import EventFile
+from tbwriter._read.restarts import Cut, Outline, Plan, drop_the_same, plan_purge, surviving
+from tbwriter._series import Damage
+from tbwriter._signals import ignoring
+from tbwriter._storage import may_begin_with_marker, store_of
+
+_LEADING_RECORDS = 8  # no known writer puts more in front of its marker
+
+
+class Batch(NamedTuple):
+    """Consecutive records of one file, decoded. Abandoned summaries are marked, not left out."""
+
+    name: str  # of the file
+    points: Points
+    owners: Array  # the index of each point's record
+    kept: Array | None  # which points no restart abandoned; None for all
+    others: list[tuple[NonScalar, bool]]  # each with whether it is kept
+    restarts: list[int]
+
+
+@dataclass
+class _File:
+    cursor: EventFile
+    outline: Outline = field(default_factory=Outline)
+    last_marker: tuple[int, int] | None = None  # its end and its step, by which a twin is known
+
+    def copy(self) -> "_File":
+        return _File(self.cursor.copy(), copy.copy(self.outline), self.last_marker)
+
+
+class RunCursor:
+    """A pass that is interrupted leaves its cursor unusable, so followers move a `copy`."""
+
+    def __init__(self) -> None:
+        self.hparams: dict[str, Any] = {}
+        self._files: dict[str, _File] = {}  # by location
+
+    def copy(self) -> "RunCursor":
+        twin = copy.copy(self)
+        twin._files = {location: file.copy() for location, file in self._files.items()}
+        return twin
+
+    @property
+    def begun(self) -> bool:
+        """Whether any pass has met a file."""
+        return bool(self._files)
+
+    def size_read(self, location: str) -> int | None:
+        """The size that a file had at the last pass; None if no pass has met it."""
+        return self._files[location].cursor.size if location in self._files else None
+
+    def guess_plan(self, locations: Sequence[str]) -> Plan:
+        """The plan from what has been read, and from the first records of the other files."""
+        outlines: dict[str, Outline] = {}
+        for location in reversed(locations):
+            if location in self._files:
+                outline = self._files[location].outline
+            elif location == locations[0] and not any(o.markers for o in outlines.values()):
+                outline = Outline()  # nothing lies before it, and nothing cuts it
+            else:
+                outline = _guess_outline(location)
+            outlines[os.path.basename(location)] = outline
+        return plan_purge(dict(reversed(outlines.items())))
+
+    def corrected(self, plan: Plan, locations: Sequence[str]) -> Plan | None:
+        """After a pass: the right plan, if `plan` abandoned anything else than it does."""
+        outlines = {os.path.basename(where): self._files[where].outline for where in locations}
+        right = plan_purge(outlines)
+        return None if drop_the_same(plan, right, outlines) else right
+
+    def read_new(
+        self, locations: Iterable[str], decoder: ScalarDecoder, plan: Plan
+    ) -> Iterator[Batch | Damage]:
+        """Yield what the files have gained. The tag ids are those of `decoder`."""
+        for location in locations:
+            name = os.path.basename(location)
+            if location not in self._files:
+                self._files[location] = _File(EventFile(location))
+            file = self._files[location]
+            for records in file.cursor.read_new():
+                if isinstance(records, Damage):
+                    yield records
+                    continue
+                points, owners, findings = decoder.decode(records)
+                for index, reason in findings.invalid:
+                    yield file.cursor.invalid(records, index, reason)
+                self.hparams = self.hparams or findings.hparams  # as in TensorBoard, the first wins
+                restarts = _note(file, records, points, owners, findings)
+                places = records.starts + (file.cursor.batch_offset - HEADER_SIZE)
+                kept, others = _marked(plan.get(name, ()), places, points, owners, findings.others)
+                yield Batch(name, points, owners, kept, others, restarts)
+
+
+def _note(
+    file: _File, records: Records, points: Points, owners: Array, findings: Findings
+) -> list[int]:
+    """Add a batch to its file's outline, and return the steps of its restarts."""
+    if file.cursor.in_first_batch:  # of other content too, where the file was replaced
+        file.outline, file.last_marker = Outline(began=wall_time_at(records, 0)), None
+    outline, origin = file.outline, file.cursor.batch_offset - HEADER_SIZE
+    ends = [(other.record, other.step) for other in findings.others]
+    if len(owners):
+        highest = int(points.steps.max())
+        ends += [(int(owners[0]), highest), (int(owners[-1]), highest)]
+    if ends:
+        first, last = min(ends)[0], max(ends)[0]
+        outline.first_summary = min(outline.first_summary, origin + int(records.starts[first]))
+        outline.last_summary = origin + int(records.starts[last])
+        outline.last_time = wall_time_at(records, last)
+        outline.highest_step = max(outline.highest_step, *(step for _, step in ends))
+    markers = []
+    for index, marker in findings.restarts:
+        place = origin + int(records.starts[index])
+        if file.last_marker != (place, marker.step):
+            markers.append((place, marker))
+        file.last_marker = origin + int(records.ends[index]) + OVERHEAD, marker.step
+    outline.markers += tuple(markers)
+    return [marker.step for _, marker in markers]
+
+
+def _marked(
+    cuts: Sequence[Cut], places: Array, points: Points, owners: Array, others: list[NonScalar]
+) -> tuple[Array | None, list[tuple[NonScalar, bool]]]:
+    cuts = [cut for cut in cuts if cut.stop > places[0]] if cuts else cuts
+    if not cuts:
+        return None, [(other, True) for other in others]
+    kept = surviving(cuts, places.take(owners), points.steps, points.wall_times)
+    if not others:
+        return kept, []
+    records, _, _, steps, times = map(list, zip(*others, strict=True))
+    verdicts = surviving(cuts, places.take(records), np.array(steps), np.array(times))
+    return kept, list(zip(others, verdicts.tolist(), strict=True))
+
+
+def _guess_outline(location: str) -> Outline:
+    """Assumes that a marker can only begin a file, and that summaries fill the rest of it."""
+    store, outline = store_of(location), Outline()
+    if store.remote and not may_begin_with_marker(os.path.basename(location)):
+        return Outline(first_summary=0, last_summary=0)  # a request costs more than it can tell
+    with ignoring(StorageError, BadValueError), store.open(location) as (read, size):
+        for place, payload in itertools.islice(leading_payloads(read, size), _LEADING_RECORDS):
+            event = parse_event(payload)
+            if place == 0:
+                outline.began = event.wall_time
+            if event.HasField("summary"):
+                outline.first_summary, outline.last_summary = place, size - 1
+                break
+            if not outline.markers and (marker := marker_of(event)):
+                outline.markers = ((place, marker),)
+    return outline

@@ -1,0 +1,140 @@
+"""`RunInfo`: what a run's directory already holds, for whoever is about to add to it."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event
+
+from tbwriter._errors import BadValueError
+from tbwriter._format.events import parse_event
+from tbwriter._format.hparams import HPARAMS_TAG, read_hparams
+from tbwriter._format.scalar_decoder import ScalarDecoder
+from tbwriter._read.event_file import EventFile
+from tbwriter._read.query import Query
+from tbwriter._read.restarts import Plan
+from tbwriter._read.run_cursor import Batch, RunCursor
+from tbwriter._read.scalars import read_run
+from tbwriter._read.tag_filter import TagFilter
+from tbwriter._series import Damage, Series
+from tbwriter._signals import ignoring
+from tbwriter._storage import event_file_sizes, event_files, join
+
+
+class RunInfo:
+    """Looks at exactly one directory. It warns of nothing, and what it cannot read is not there.
+
+    Attributes, as of the last `refresh`:
+        hparams: the first set; empty if there is none.
+        restarts: the steps of the restart markers, in the order met.
+        last_steps: for each tag, the step of its last scalar that no restart abandoned.
+        last_step: the same for the last summary of any kind but hyperparameters, or None.
+        kinds: the plugin of each tag, abandoned or not; "tensor" where the log names none.
+    """
+
+    def __init__(self, directory: str) -> None:
+        self._directory = directory
+        self._tally: _Tally | None = None
+        self._publish(_Tally())
+
+    def refresh(self) -> "RunInfo":
+        """Read what is new. It starts over only if a restart changes what earlier passes kept."""
+        tally, self._tally = self._tally, None  # one that an interrupt left half done is lost
+        tally, sizes = tally or _Tally(), self._sizes()
+        if any(sizes.get(where, -1) < size for where, size in tally.sizes.items()):
+            tally = _Tally()  # a file is gone, or has shrunk
+        if not tally.sizes:
+            tally.plan = tally.cursor.guess_plan(list(sizes))
+        tally.read(sizes)
+        if (plan := tally.cursor.corrected(tally.plan, list(sizes))) is not None:
+            tally = _Tally(plan)
+            tally.read(sizes)
+        self._publish(tally)
+        return self
+
+    def first_hparams(self) -> tuple[dict[str, Any], Event] | None:
+        """The first set and the event that holds it. Nothing after it is read."""
+        name = HPARAMS_TAG.encode()
+        for location in self._files():
+            for records in EventFile(location).read_new():
+                if isinstance(records, Damage) or name not in records.data:
+                    continue
+                for payload in (each for each in records.payloads() if name in each):
+                    with ignoring(BadValueError):
+                        event = parse_event(payload)
+                        for value in event.summary.value:
+                            if value.tag == HPARAMS_TAG and (hparams := read_hparams(value)):
+                                return hparams, event
+        return None
+
+    def scalars(self, tag: str) -> Series | None:
+        """The points of exactly this tag that no restart abandoned; None if there are none."""
+        query = Query(TagFilter(frozenset([tag])))
+        return read_run(self._directory, self._files(), query).get(tag)
+
+    def _publish(self, tally: "_Tally") -> None:
+        self.hparams, self.restarts, self.kinds = tally.cursor.hparams, tally.restarts, tally.kinds
+        self.last_steps, self.last_step = tally.last_steps, tally.last_step
+        self._tally = tally
+
+    def _files(self) -> list[str]:
+        with ignoring(OSError):
+            return event_files(self._directory)
+        return []
+
+    def _sizes(self) -> dict[str, int]:
+        with ignoring(OSError):
+            sizes = event_file_sizes(self._directory)
+            return {join(self._directory, name): size for name, size in sizes.items()}
+        return {}
+
+
+@dataclass
+class _Tally:
+    """The facts so far. A point in an earlier file may come later, so each remembers its file."""
+
+    plan: Plan = field(default_factory=dict)
+    cursor: RunCursor = field(default_factory=RunCursor)
+    decoder: ScalarDecoder = field(default_factory=ScalarDecoder)
+    sizes: dict[str, int] = field(default_factory=dict)
+    restarts: list[int] = field(default_factory=list)
+    kinds: dict[str, str] = field(default_factory=dict)
+    last_steps: dict[str, int] = field(default_factory=dict)
+    last_step: int | None = None
+    sources: dict[str | None, str] = field(default_factory=dict)  # by tag; None is for `last_step`
+
+    def read(self, sizes: dict[str, int]) -> None:
+        """`sizes` has the files by location, in the order written."""
+        rank = {os.path.basename(location): index for index, location in enumerate(sizes)}
+        grown = [where for where, size in sizes.items() if size != self.cursor.size_read(where)]
+        self.sizes = sizes
+        with np.errstate(invalid="ignore"):
+            for batch in self.cursor.read_new(grown, self.decoder, self.plan):
+                if isinstance(batch, Batch):
+                    self._take(batch, rank)
+
+    def _take(self, batch: Batch, rank: dict[str, int]) -> None:
+        def is_latest(tag: str | None) -> bool:
+            if rank[self.sources.get(tag, batch.name)] > rank[batch.name]:
+                return False
+            self.sources[tag] = batch.name
+            return True
+
+        self.restarts += batch.restarts
+        points, owners, tags = batch.points, batch.owners, self.decoder.tags
+        for tag_id in np.unique(points.tag_ids).tolist():
+            self.kinds.setdefault(tags[tag_id][0], "scalars")
+        for other, _ in batch.others:
+            self.kinds.setdefault(other.tag, other.kind or "tensor")
+        if batch.kept is not None:
+            points, owners = points.select(batch.kept), owners[batch.kept]
+        lasts = np.sort(len(owners) - 1 - np.unique(points.tag_ids[::-1], return_index=True)[1])
+        ids, steps = points.tag_ids[lasts].tolist(), points.steps[lasts].tolist()
+        for tag_id, step in zip(ids, steps, strict=True):
+            if is_latest(tag := tags[tag_id][0]):
+                self.last_steps[tag] = step
+        ends = [(o.record, o.step) for o, kept in batch.others if kept and o.kind != "hparams"]
+        ends += [(int(owners[-1]), steps[-1])] if steps else []
+        if ends and is_latest(None):
+            self.last_step = max(ends)[1]
