@@ -11,9 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbwriter._errors import BadValueError, require
+from tbwriter._limits import check_size
+from tbwriter._signals import reraise_interrupt
 
 # Pillow joins equal frames of a GIF into a longer one. This comment lets us part them again.
 GIF_FRAME_NOTE = b"tbwriter: %d ms a frame"
+_MAX_REPEATED_BYTES = 1 << 32
 
 
 @dataclass(eq=False)
@@ -39,16 +42,20 @@ class Image(_Logged):
     height: int
 
     @cached_property
-    def value(self) -> NDArray[np.uint8]:
-        """The pixels as (H, W, C), or for a GIF as (T, H, W, C). Needs Pillow."""
+    def value(self) -> NDArray[Any]:
+        """The pixels as (H, W, C), or for a GIF as (T, H, W, C). Needs Pillow.
+
+        They are uint8, except in a grey picture that has more bits.
+        """
         images = require("PIL.Image", "images")
         try:
             with images.open(io.BytesIO(self.encoded)) as picture:
                 if picture.format == "GIF":
                     return _frames(picture)
-                plain = picture.mode in ("L", "LA", "RGB")
+                plain = picture.mode in ("L", "LA", "RGB", "I", "I;16", "F")
                 return np.atleast_3d(np.array(picture if plain else picture.convert("RGBA")))
-        except (OSError, SyntaxError) as error:
+        except (OSError, SyntaxError, images.DecompressionBombError) as error:
+            reraise_interrupt(error)
             raise BadValueError(f"cannot decode {self}: {error}") from error
 
 
@@ -64,11 +71,9 @@ class Audio(_Logged):
         """The samples, from -1 to 1, as (frames, channels)."""
         try:
             with wave.open(io.BytesIO(self.encoded)) as file:
-                if file.getsampwidth() != 2:
-                    raise ValueError("it is not 16-bit WAV; `encoded` has its bytes")
-                samples = np.frombuffer(file.readframes(file.getnframes()), np.int16)
-                return (samples.reshape(-1, file.getnchannels()) / 32768).astype(np.float32)
+                return _samples(file)
         except (wave.Error, EOFError, RuntimeError, ValueError) as error:
+            reraise_interrupt(error)
             raise BadValueError(f"cannot decode {self}: {error}") from error
 
 
@@ -87,11 +92,30 @@ class Tensor(_Logged):
     plugin: str
 
 
+def _samples(file: wave.Wave_read) -> NDArray[np.float32]:
+    channels, width, _, frames, *_ = file.getparams()
+    data = file.readframes(frames)
+    if len(data) != frames * channels * width:
+        raise ValueError(f"it declares {frames} frames, but has only {len(data)} bytes of them")
+    if width == 1:  # the one width that is unsigned
+        samples = np.frombuffer(data, np.uint8) - np.float32(128)
+    elif width == 3:
+        padded = np.pad(np.frombuffer(data, np.uint8).reshape(-1, 3), ((0, 0), (1, 0)))
+        samples = (padded.view("<i4") >> 8).astype(np.float32)
+    elif width in (2, 4):
+        samples = np.frombuffer(data, f"i{width}").astype(np.float32)
+    else:
+        raise ValueError(f"its samples have {width} bytes each; `encoded` has them")
+    return samples.reshape(frames, channels) / np.float32(1 << 8 * width - 1)
+
+
 def _frames(gif: Any) -> NDArray[np.uint8]:
     note = re.fullmatch(GIF_FRAME_NOTE.replace(b"%d", rb"([1-9]\d*)"), gif.info.get("comment", b""))
-    frames = []
+    frames, repeated = [], 0
     for frame in require("PIL.ImageSequence", "images").Iterator(gif):
         repeats = int(frame.info.get("duration", 0)) // int(note[1]) if note else 1
+        repeated += max(repeats - 1, 0) * 3 * frame.width * frame.height
+        check_size("what a GIF repeats", repeated, _MAX_REPEATED_BYTES)
         frames += [np.array(frame.convert("RGB"))] * max(repeats, 1)
     return np.stack(frames)
 

@@ -16,20 +16,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbwriter._errors import BadTypeError, BadValueError
+from tbwriter._limits import (
+    MAX_IMPLIED_VALUES,
+    MAX_TEXT_BYTES,
+    check_nesting,
+    check_size,
+    check_values,
+    count_of,
+    shape_of,
+    utf8_size,
+)
+from tbwriter._limits import REFUSALS as REFUSALS
+from tbwriter._signals import ignoring, reraise_interrupt
 
 MAX_TAG_BYTES = 1 << 16
-MAX_NESTING = 64
 
 # Types whose `float()` is always right. That of others may drop an imaginary part or parse text.
 PLAIN_NUMBERS = frozenset(
     {float, int, bool, np.bool_}
     | {np.dtype(code).type for code in np.typecodes["AllInteger"] + "efd"}
 )
-# How the frameworks refuse to turn an array into a number. Not `Exception`, which would swallow
-# whatever a signal handler raises meanwhile.
-REFUSALS = (AttributeError, TypeError, ValueError, OverflowError, RuntimeError)
 _BUILT_IN_NUMBERS = (float, int, bool)
+_LONGEST_WORD = 64  # longer text is refused before NumPy copies it at four bytes a letter
 _NUMPY = (np.ndarray, np.generic)
+
+
+class _Brief(reprlib.Repr):
+    def repr_instance(self, value: Any, level: int) -> str:
+        """The inherited one spells out all of a `bytes`, and swallows a handler's exception."""
+        text = f"<{type(value).__name__}>"
+        with ignoring(Exception):
+            text = repr(value[:60] if isinstance(value, str | bytes | bytearray) else value)
+        return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+brief = _Brief().repr  # a short `repr` for an error message
 
 
 def as_number(value: Any, what: str) -> int | float:
@@ -44,8 +65,10 @@ def only_item(value: Any) -> Any:
     if isinstance(value, _NUMPY) and (value.dtype.kind in "mM" or hasattr(value, "mask")):
         return None
     try:
-        return value.item()
-    except REFUSALS:
+        item = getattr(value, "item", None)  # TensorFlow has none, and to catch that is slow
+        return None if item is None else item()
+    except REFUSALS as error:
+        reraise_interrupt(error)
         return None
 
 
@@ -55,10 +78,9 @@ def _unusual_number(value: Any, what: str) -> int | float:
     if isinstance(value, numbers.Number) and not isinstance(value, complex | np.generic):
         return _without_overflow(value, what)  # Decimal, Fraction, float subclasses
     if not hasattr(value, "shape") or isinstance(value, str | bytes):
-        raise BadTypeError(f"{what} must be a real number, not {reprlib.repr(value)}")
-    array = as_real_array(value, what)
-    if array.size != 1:
-        raise BadValueError(f"{what} must be one number, not an array of shape {array.shape}")
+        raise BadTypeError(f"{what} must be a real number, not {brief(value)}")
+    if count_of(value) != 1 or (array := as_real_array(value, what)).size != 1:
+        raise BadValueError(f"{what} must be one number, not an array of shape {shape_of(value)}")
     return _without_overflow(array.item(), what) if array.dtype.kind == "f" else int(array.item())
 
 
@@ -69,42 +91,61 @@ def as_float(value: Any, what: str) -> float:
 def _without_overflow(number: Any, what: str) -> float:
     try:
         result = float(number)
-    except OverflowError:
+    except OverflowError as error:
+        reraise_interrupt(error)
         result = math.inf
     if math.isinf(result) and result != number:
         raise BadValueError(f"{what} is too large for a float")
     return result
 
 
-def as_array(value: Any, what: str) -> NDArray[Any]:
-    """A NumPy array of any dtype. It may share memory with `value`."""
-    if hasattr(value, "detach") and hasattr(value, "cpu"):  # torch
-        value = value.detach().cpu()
-        if "bfloat" in str(value.dtype) or "float8" in str(value.dtype):
-            value = value.float()  # NumPy has neither bfloat16 nor float8
-    elif hasattr(value, "numpy") and hasattr(value, "dtype"):  # TensorFlow
-        value = value.numpy()
-    elif isinstance(value, list | tuple) and not PLAIN_NUMBERS.issuperset(map(type, value)):
-        value = [v if isinstance(v, numbers.Number) else as_array(v, what) for v in value]
-    elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
-        value = value.get()
-    elif isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
-        value = np.where(value.mask, math.nan, value)  # type: ignore[attr-defined]
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise BadValueError(f"{what} cannot be read as an array: {error}") from error
+def as_array(value: Any, what: str, most: int | None = None) -> NDArray[Any]:
+    """A NumPy array of any dtype, with at most `most` values. It may share memory with `value`."""
+    if type(value) is np.ndarray and value.size <= (most or MAX_IMPLIED_VALUES):
+        array = value
+    elif type(value) in PLAIN_NUMBERS:
+        return np.asarray(value)
+    else:
+        check_values(value, what, most)
+        array = _converted(value, what, most)
+        check_size(what, array.size, most or array.size, "values")  # if it told no shape
     if array.dtype.type.__module__ != "numpy" and np.can_cast(array.dtype, np.float32):
         return array.astype(np.float32)  # bfloat16 and its kin from JAX and TensorFlow
     return array
 
 
-def as_real_array(value: Any, what: str) -> NDArray[Any]:
-    array = as_array(value, what)
+def _converted(value: Any, what: str, most: int | None) -> NDArray[Any]:
+    if isinstance(value, list | tuple) and not PLAIN_NUMBERS.issuperset(map(type, value)):
+        value = [v if isinstance(v, numbers.Number) else as_array(v, what, most) for v in value]
+    elif type(value) in (str, bytes) and len(value) > _LONGEST_WORD:
+        raise BadTypeError(f"{what} must hold numbers, not {brief(value)}")
+    try:
+        return np.asarray(_on_host(value))
+    except (TypeError, ValueError, RuntimeError) as error:
+        reraise_interrupt(error)
+        raise BadValueError(f"{what} cannot be read as an array: {error}") from error
+
+
+def _on_host(value: Any) -> Any:
+    if hasattr(value, "detach") and hasattr(value, "cpu"):  # torch
+        value = value.detach().cpu()
+        if "bfloat" in str(value.dtype) or "float8" in str(value.dtype):
+            return value.float()  # NumPy has neither bfloat16 nor float8
+    elif hasattr(value, "numpy") and hasattr(value, "dtype"):  # TensorFlow
+        return value.numpy()
+    elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
+        return value.get()
+    elif isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+        return np.where(value.mask, math.nan, value)  # type: ignore[attr-defined]
+    return value
+
+
+def as_real_array(value: Any, what: str, most: int | None = None) -> NDArray[Any]:
+    array = as_array(value, what, most)
     if array.dtype.kind == "O" and (array.ndim or isinstance(value, numbers.Number)):
         return np.array([as_float(item, what) for item in array.flat]).reshape(array.shape)
     if array.dtype.kind not in "biuf":
-        raise BadTypeError(f"{what} must hold real numbers, not {reprlib.repr(value)}")
+        raise BadTypeError(f"{what} must hold real numbers, not {brief(value)}")
     return array
 
 
@@ -118,11 +159,12 @@ def as_step(step: Any, what: str) -> int:
     """An int64. `None` is step 0, and a float is truncated."""
     number = 0 if step is None else as_number(step, what)
     if not -(1 << 63) <= number < 1 << 63:  # false for NaN too
-        raise BadValueError(f"{what} must be finite and fit int64, not {reprlib.repr(number)}")
+        raise BadValueError(f"{what} must be finite and fit int64, not {brief(number)}")
     return int(number)
 
 
 def as_steps(steps: Any, what: str) -> NDArray[np.int64]:
+    check_values(steps, what)
     if isinstance(steps, range):
         ends = [as_step(step, what) for step in (*steps[:1], *steps[-1:])]
         if len(steps) > 1 and abs(ends[1] - ends[0]) < 1 << 63:
@@ -149,38 +191,31 @@ def as_count(value: Any, what: str) -> int:
     """An integer of 1 or more."""
     try:
         count = operator.index(value)
-    except TypeError:
-        raise BadTypeError(f"{what} must be an integer, not {reprlib.repr(value)}") from None
+    except TypeError as error:
+        reraise_interrupt(error)
+        raise BadTypeError(f"{what} must be an integer, not {brief(value)}") from None
     if count < 1:
         raise BadValueError(f"{what} must be at least 1, not {count}")
     return count
 
 
-def as_utf8(text: Any, what: str) -> bytes:
+def as_utf8(text: Any, what: str, most: int = MAX_TEXT_BYTES) -> bytes:
     if not isinstance(text, str):
-        raise BadTypeError(f"{what} must be a str, not {reprlib.repr(text)}")
+        raise BadTypeError(f"{what} must be a str, not {brief(text)}")
+    if 4 * len(text) > most:
+        check_size(f"{what}, {brief(text)},", utf8_size(text), most)
     try:
         return text.encode()
     except UnicodeEncodeError as error:
-        raise BadValueError(f"{what} is not valid UTF-8: {reprlib.repr(text)}") from error
+        reraise_interrupt(error)
+        raise BadValueError(f"{what} is not valid UTF-8: {brief(text)}") from error
 
 
 def as_tag(tag: Any) -> str:
-    encoded = as_utf8(tag, "a tag")
+    encoded = as_utf8(tag, "a tag", MAX_TAG_BYTES)
     if not encoded:
         raise BadValueError("a tag must not be empty")
-    if len(encoded) > MAX_TAG_BYTES:
-        raise BadValueError(
-            f"the tag {reprlib.repr(tag)} has {len(encoded)} bytes; the limit is {MAX_TAG_BYTES}"
-        )
     return encoded.decode()  # a plain str, also for a str-valued enum
-
-
-def check_nesting(depth: int, what: str) -> None:
-    if depth > MAX_NESTING:
-        raise BadValueError(
-            f"{what} is nested {depth} or more levels deep; the limit is {MAX_NESTING}"
-        )
 
 
 def flatten(values: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> list[tuple[str, Any]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tbwriter._errors import BadValueError
 from tbwriter._format.arrays import Array
+from tbwriter._limits import MAX_POINTS, check_size, shape_of
 from tbwriter._series import Run
 from tbwriter._values import as_count, as_real_array
 
@@ -67,10 +68,11 @@ def common_grid(curves: Sequence[Curve], grid: Any) -> Array:
             spikes = (c.x[1:-1][np.abs(np.diff(c.y, 2)).argsort()[-_SPIKES:]] for c in curves)
             places = np.unique(np.concatenate([even, *spikes]))
         return places
-    if np.ndim(grid) == 0:
+    if not shape_of(grid):
+        check_size("grid", count := as_count(grid, "grid"), MAX_POINTS, "points")
         first, last = min(c.x[0] for c in curves), max(c.x[-1] for c in curves)
-        return np.unique(np.linspace(first, last, as_count(grid, "grid")))
-    places = as_real_array(grid, "grid")
+        return np.unique(np.linspace(first, last, count))
+    places = as_real_array(grid, "grid", MAX_POINTS)
     if places.ndim != 1 or not np.isfinite(places).all():
         raise BadValueError("grid must be a number of points, or a list of finite points")
     return places

@@ -5,13 +5,10 @@ JSON, in its description, which the dashboard does not read. No `experiment` rec
 a single one would fix the columns of every run in the log directory.
 """
 
-import contextlib
-import dataclasses
 import json
 import math
-import reprlib
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,20 +17,22 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 
 from tbwriter._errors import BadTypeError, BadValueError, Error
 from tbwriter._format.tensors import make_tensor
-from tbwriter._values import as_plain, check_nesting
+from tbwriter._format.trees import check_tree, is_list, opened
+from tbwriter._limits import check_nesting
+from tbwriter._signals import ignoring, reraise_interrupt
+from tbwriter._values import as_plain, brief
 
 HPARAMS_TAG = "_hparams_/session_start_info"
 _TYPED_PREFIX = "tbwriter.hparams.v1 "
-_SHOWN_KINDS = ("number_value", "string_value", "bool_value")
 
 
 def plain_hparams(hparams: Any) -> dict[str, Any]:
     """A mapping, a namespace or a dataclass as a dict of values that JSON can hold."""
+    check_tree(hparams, "the set of hyperparameters")
     plain = {} if hparams is None else _plain(hparams, "hparams", 1)
     if not isinstance(plain, dict):
         raise BadTypeError(
-            "hparams must be a mapping, an argparse.Namespace or a dataclass, "
-            f"not {reprlib.repr(hparams)}"
+            f"hparams must be a mapping, an argparse.Namespace or a dataclass, not {brief(hparams)}"
         )
     return plain
 
@@ -43,10 +42,7 @@ def _plain(value: Any, where: str, depth: int) -> Any:
         return value
     if type(value) is str:  # a lone surrogate, as in an undecodable path, cannot be stored
         return value.encode(errors="backslashreplace").decode()
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    elif any(kind.__name__.endswith("Namespace") for kind in type(value).__mro__):
-        value = vars(value)
+    value = opened(value)
     if isinstance(value, Mapping):
         check_nesting(depth, where[:80])
         items = {
@@ -56,12 +52,12 @@ def _plain(value: Any, where: str, depth: int) -> Any:
         if len(items) < len(value):
             raise BadValueError(f"two keys of {where} are the same as text: {list(value)}")
         return items
-    if isinstance(value, Sequence) and not isinstance(value, str | bytes | range):
+    if is_list(value):
         check_nesting(depth, where[:80])
         return [_plain(item, where, depth + 1) for item in value]
     if isinstance(value, int | float):  # a subclass
         return int(value) if isinstance(value, int) else float(value)
-    with contextlib.suppress(Error):  # what is no plain array becomes text
+    with ignoring(Error):  # what is no plain array becomes text
         plain = value.to_dict() if hasattr(value, "iloc") else as_plain(value)  # pandas
         if plain is not value:
             return _plain(plain, where, depth)
@@ -104,13 +100,24 @@ def read_hparams(value: Summary.Value) -> dict[str, Any]:
             typed = json.loads(description.removeprefix(_TYPED_PREFIX))
         else:
             info = HParamsPluginData.FromString(value.metadata.plugin_data.content)
-            typed = {
-                name: getattr(shown, kind) if kind in _SHOWN_KINDS else None
-                for name, shown in sorted(info.session_start_info.hparams.items())
-                for kind in [shown.WhichOneof("kind")]
-            }
+            typed = _unpacked(info.session_start_info.hparams)
     except (DecodeError, ValueError, RecursionError) as error:
+        reraise_interrupt(error)
         raise BadValueError(f"the hyperparameters cannot be parsed ({error})") from error
     if not isinstance(typed, dict):
         raise BadValueError("the hyperparameters are not a mapping")
-    return plain_hparams(typed)
+    return _plain(typed, "hparams", 1)
+
+
+def _unpacked(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _content(fields[name]) for name in sorted(fields)}
+
+
+def _content(shown: Any) -> Any:
+    """What a `google.protobuf.Value` holds."""
+    kind = shown.WhichOneof("kind")
+    if kind == "list_value":
+        return [_content(item) for item in shown.list_value.values]
+    if kind == "struct_value":
+        return _unpacked(shown.struct_value.fields)
+    return None if kind in (None, "null_value") else getattr(shown, kind)

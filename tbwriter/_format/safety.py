@@ -5,8 +5,10 @@ Every event that is not a plain scalar passes here, whether a builder made it or
 
 import math
 from collections.abc import Callable
+from typing import Any
 
-from google.protobuf.message import DecodeError
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import DecodeError, Message
 from tensorboard.compat.proto import summary_pb2
 from tensorboard.compat.proto import types_pb2 as types
 from tensorboard.compat.proto.event_pb2 import Event
@@ -16,10 +18,14 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tbwriter._errors import BadValueError
 from tbwriter._format.events import kind_of, tag_of
 from tbwriter._format.hparams import read_hparams
+from tbwriter._format.records import MAX_PAYLOAD
 from tbwriter._format.tensors import read_tensor
+from tbwriter._limits import MAX_TEXT_BYTES, check_size
+from tbwriter._signals import reraise_interrupt
 from tbwriter._values import as_tag
 
-_MAX_TEXT_BYTES = 255 << 20  # one reply of the default loader holds 256 MiB
+_ITEM_BYTES = {FieldDescriptor.TYPE_FLOAT: 4, FieldDescriptor.TYPE_DOUBLE: 8}
+_SIZED = (FieldDescriptor.TYPE_BYTES, FieldDescriptor.TYPE_STRING)
 _DATA_CLASSES = {
     "scalars": summary_pb2.DATA_CLASS_SCALAR,
     "images": summary_pb2.DATA_CLASS_BLOB_SEQUENCE,
@@ -28,6 +34,36 @@ _DATA_CLASSES = {
     ("histograms", "text", "pr_curves", "mesh", "hparams", "custom_scalars"),
     summary_pb2.DATA_CLASS_TENSOR,
 )
+
+
+def check_ready_made(message: Any, what: str) -> None:
+    """Refuse a message, or its bytes, that no record can hold. Any other value passes.
+
+    Call it before the message is serialised or copied.
+    """
+    if isinstance(message, bytes | bytearray | memoryview):
+        check_size(what, memoryview(message).nbytes, MAX_PAYLOAD)
+    elif isinstance(message, Message):
+        check_size(what, _least_size(message), MAX_PAYLOAD, "bytes or more")
+
+
+def _least_size(message: Message) -> int:
+    """A lower bound of the size on the wire. `ByteSize` would serialise all of it to find out."""
+    size = 0
+    for field, content in message.ListFields():
+        if isinstance(content, Message):
+            size += _least_size(content)
+        elif isinstance(content, bytes | str):
+            size += len(content)
+        elif field.type in _SIZED:
+            size += sum(map(len, content))
+        elif field.message_type:
+            is_map = field.message_type.GetOptions().map_entry
+            items = content.values() if is_map else content
+            size += sum(_least_size(item) for item in items if isinstance(item, Message))
+        elif not isinstance(content, int | float):
+            size += len(content) * _ITEM_BYTES.get(field.type, 1)
+    return size
 
 
 def check_event(event: Event, known_kind: Callable[[str], str | None]) -> list[tuple[str, str]]:
@@ -41,6 +77,7 @@ def check_event(event: Event, known_kind: Callable[[str], str | None]) -> list[t
 
             MetaGraphDef.FromString(event.meta_graph_def)
     except DecodeError as error:
+        reraise_interrupt(error)
         raise BadValueError(
             f"the graph is not a serialised GraphDef or MetaGraphDef: {error}"
         ) from error
@@ -51,6 +88,7 @@ def check_event(event: Event, known_kind: Callable[[str], str | None]) -> list[t
         try:
             _check_value(value, kind)
         except (ValueError, DecodeError) as error:
+            reraise_interrupt(error)
             raise BadValueError(f"TensorBoard could not show {tag!r} as {kind}: {error}") from error
         claims.append((tag, kind))
     return claims
@@ -85,14 +123,12 @@ def _check_tensor(value: Summary.Value, kind: str) -> None:
     array = read_tensor(tensor)
     shape, strings = array.shape, tensor.dtype == types.DT_STRING
     if kind == "text" and strings:
-        if (size := sum(map(len, array.flat))) > _MAX_TEXT_BYTES:
-            raise ValueError(f"it has {size} bytes; the limit is {_MAX_TEXT_BYTES}")
+        check_size("it", sum(map(len, array.flat)), MAX_TEXT_BYTES)
         for string in array.flat:
             string.decode()
-    has_float = tensor.dtype == types.DT_FLOAT and (tensor.float_val or tensor.tensor_content)
     labelled_clips = shape[1:] == (2,) and not value.metadata.data_class
     fine, expected = {
-        "scalars": (has_float and not shape, "one DT_FLOAT of shape ()"),
+        "scalars": (tensor.dtype == types.DT_FLOAT and not shape, "one DT_FLOAT of shape ()"),
         "histograms": (not strings and shape[1:] == (3,), "numbers of shape (k, 3)"),
         "images": (strings and len(shape) == 1 and shape[0] >= 2, "DT_STRING of shape (2 + n,)"),
         "audio": (strings and (len(shape) == 1 or labelled_clips), "DT_STRING of shape (n,)"),
@@ -102,5 +138,5 @@ def _check_tensor(value: Summary.Value, kind: str) -> None:
         "custom_scalars": (strings and not shape, "DT_STRING of shape ()"),
     }[kind]
     if not fine:
-        dtype = types.DataType.Name(tensor.dtype)
+        dtype = {code: name for name, code in types.DataType.items()}.get(tensor.dtype, array.dtype)
         raise ValueError(f"it is {dtype} of shape {shape}; expected {expected}")

@@ -1,6 +1,5 @@
 """From summary values to typed items. Both the legacy and the tensor encodings end here."""
 
-import contextlib
 import io
 import wave
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from tbwriter._errors import BadValueError
 from tbwriter._format.arrays import Array
 from tbwriter._format.tensors import read_tensor, scalar_of
 from tbwriter._items import Audio, Histogram, Image, Item, Tensor, Text
+from tbwriter._signals import ignoring
 
 Moment = tuple[str, int, float]  # tag, step, wall time
 
@@ -35,7 +35,7 @@ def items_of(value: Summary.Value, kind: str, moment: Moment) -> Iterator[Item]:
 
 def _tensor_items(array: Array, kind: str, moment: Moment) -> Iterator[Item]:
     strings = array.dtype.kind == "O"
-    if kind == "histograms" and not strings and array.shape[1:] == (3,):
+    if kind == "histograms" and array.dtype.kind in "biuf" and array.shape[1:] == (3,):
         yield Histogram(*moment, array.astype(np.float64))
     elif kind == "images" and strings and array.ndim == 1 and len(array) >= 2:
         if not (array[0].isdigit() and array[1].isdigit() and len(array[0] + array[1]) < 20):
@@ -69,7 +69,7 @@ def _buckets(value: Summary.Value) -> Array:
 
 def _sample_rate(encoded: bytes) -> float:
     with (
-        contextlib.suppress(wave.Error, EOFError, RuntimeError),
+        ignoring(wave.Error, EOFError, RuntimeError),
         wave.open(io.BytesIO(encoded)) as file,
     ):
         return float(file.getframerate())

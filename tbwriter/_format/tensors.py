@@ -1,6 +1,12 @@
-"""`TensorProto` to and from NumPy, and which summary values count as scalars."""
+"""`TensorProto` to and from NumPy, and which summary values count as scalars.
+
+Reading takes what torch, TensorFlow and tensorboardX write. Whatever else does not fit a tensor's
+dtype or shape is a `BadValueError`, which the readers report as damage.
+"""
 
 import math
+import struct
+from typing import Any
 
 import numpy as np
 from tensorboard.compat.proto import types_pb2 as types
@@ -9,87 +15,140 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
 from tbwriter._errors import BadTypeError, BadValueError
 from tbwriter._format.arrays import Array
+from tbwriter._format.dtypes import CODES, STORAGE, check_range
+from tbwriter._limits import check_size
+from tbwriter._signals import reraise_interrupt
 
-# For each dtype: how `tensor_content` stores it, and the typed field that is the alternative.
-_REAL = {
-    types.DT_FLOAT: ("<f4", "float_val"),
-    types.DT_DOUBLE: ("<f8", "double_val"),
-    types.DT_HALF: ("<f2", "half_val"),
-    types.DT_BFLOAT16: ("<u2", "half_val"),
-    types.DT_BOOL: ("?", "bool_val"),
-    types.DT_INT8: ("i1", "int_val"),
-    types.DT_INT16: ("<i2", "int_val"),
-    types.DT_INT32: ("<i4", "int_val"),
-    types.DT_INT64: ("<i8", "int64_val"),
-    types.DT_UINT8: ("u1", "int_val"),
-    types.DT_UINT16: ("<u2", "int_val"),
-    types.DT_UINT32: ("<u4", "uint32_val"),
-    types.DT_UINT64: ("<u8", "uint64_val"),
-}
-_STORAGE = _REAL | {
-    types.DT_COMPLEX64: ("<c8", "scomplex_val"),
-    types.DT_COMPLEX128: ("<c16", "dcomplex_val"),
-    types.DT_STRING: ("O", "string_val"),
-}
-_CODES = {np.dtype(spec[0]): code for code, spec in _STORAGE.items() if code != types.DT_BFLOAT16}
+_REAL = frozenset(code for code, storage in STORAGE.items() if storage.dtype.kind in "iuf")
 _WIDER_THAN_FLOAT32 = frozenset(
-    {types.DT_DOUBLE, types.DT_INT32, types.DT_INT64, types.DT_UINT32, types.DT_UINT64}
+    code for code in _REAL if not np.can_cast(STORAGE[code].dtype, np.float32)
 )
-_MAX_REPEATS = 1 << 27
+_DESCRIBING_FIELDS = ("dtype", "tensor_shape", "version_number")
+_MAX_RANK = 64
+_MAX_REPEATED_BYTES = 1 << 26
+_STRING_OVERHEAD = 64  # about what an empty string takes in memory
 
 FLOAT_VAL_KEY = b"\x2a\x04"  # on the wire, what stands before a tensor's only `float_val`
 
 
-def make_tensor(array: Array) -> TensorProto:
-    """Encode an array of numbers, or an object array of `bytes`."""
+def make_tensor(array: Array, tensor: TensorProto | None = None) -> TensorProto:
+    """Encode an array of numbers, or an object array of `bytes`, into `tensor` or a new one."""
     dtype = array.dtype.newbyteorder("<")
-    if dtype not in _CODES:
+    if dtype not in CODES:
         raise BadTypeError(f"a tensor cannot hold the dtype {array.dtype}")
-    tensor = TensorProto(dtype=_CODES[dtype])
+    tensor = TensorProto() if tensor is None else tensor
+    tensor.dtype = CODES[dtype]
     for size in array.shape:
         tensor.tensor_shape.dim.add(size=size)
     if dtype.kind == "O":
         tensor.string_val.extend(array.flat)
+    elif dtype.kind == "b":  # a view of other bytes may hold more than 0 and 1
+        tensor.tensor_content = (array.view(np.uint8) != 0).tobytes()
     else:
         tensor.tensor_content = array.astype(dtype, copy=False).tobytes()
     return tensor
 
 
 def read_tensor(tensor: TensorProto) -> Array:
-    """Decode a tensor. bfloat16 becomes float32, and strings an object array of `bytes`."""
-    if tensor.dtype not in _STORAGE:
+    """Decode a tensor.
+
+    Floats that NumPy lacks become float32, and strings an object array of `bytes`.
+    """
+    if tensor.dtype not in STORAGE:
         raise BadValueError(f"a tensor has the unsupported dtype number {tensor.dtype}")
-    dtype = np.dtype(_STORAGE[tensor.dtype][0])
-    shape = [dim.size for dim in tensor.tensor_shape.dim]
-    size = math.prod(shape)
+    storage, shape = STORAGE[tensor.dtype], _shape(tensor)
+    field, values = _data(tensor)
+    if field != "tensor_content":
+        flat = _repeat_last(_typed_values(tensor.dtype, field, values, shape), math.prod(shape))
+    elif len(values) == math.prod(shape) * storage.dtype.itemsize:
+        flat = np.frombuffer(values, storage.dtype).copy()
+    else:
+        raise _misfit(shape, f"{len(values)} bytes")
+    if storage.widen:
+        flat = storage.widen(flat)
     try:
-        if (content := tensor.tensor_content) and dtype.kind != "O":
-            flat = np.frombuffer(content, dtype).copy()
-        else:
-            flat = _typed_values(tensor, dtype)
-            if 0 < size - len(flat) <= _MAX_REPEATS:  # the last value stands for the rest
-                last = (
-                    flat[-1:] if len(flat) else np.array([b"" if dtype.kind == "O" else 0], dtype)
-                )
-                flat = np.concatenate([flat, last.repeat(size - len(flat))])
-        array = flat.reshape(shape)
+        return flat.reshape(shape)
     except ValueError as error:
-        raise BadValueError(f"a tensor's data does not fit its shape {shape}") from error
-    if tensor.dtype == types.DT_BFLOAT16:
-        return np.asarray(array.astype(np.uint32) << np.uint32(16)).view(np.float32)
-    return array
+        reraise_interrupt(error)
+        raise BadValueError(f"NumPy cannot hold a tensor of shape {shape}") from error
 
 
-def _typed_values(tensor: TensorProto, dtype: np.dtype[np.generic]) -> Array:
-    field = _STORAGE[tensor.dtype][1]
-    values = list(getattr(tensor, field))
-    if field == "half_val":  # bit patterns
-        return np.array(values, np.int32).astype(np.uint16).view(dtype)
-    if field == "int_val":
-        return np.array(values, np.int32).astype(dtype)
+def _shape(tensor: TensorProto) -> list[int]:
+    shape = [dim.size for dim in tensor.tensor_shape.dim]
+    check_size("a tensor", len(shape), _MAX_RANK, "dimensions")
+    if tensor.tensor_shape.unknown_rank or min(shape, default=0) < 0:
+        raise BadValueError(f"a tensor's shape is unknown or negative: {shape}")
+    return shape
+
+
+def _data(tensor: TensorProto) -> tuple[str, Any]:
+    """The name and content of the one field that holds the values."""
+    found = {f.name: data for f, data in tensor.ListFields() if f.name not in _DESCRIBING_FIELDS}
+    if len(found) > 1 and _has_double(tensor):
+        del found["double_val"]
+    fields = STORAGE[tensor.dtype].fields
+    field, values = next(iter(found.items()), (fields[0], b""))
+    raw = field == "tensor_content" and tensor.dtype != types.DT_STRING
+    if len(found) > 1 or not (raw or field in fields):
+        raise BadValueError(
+            f"a tensor has values in {' and '.join(found)}; its dtype takes them in {fields[0]}"
+        )
+    return field, values
+
+
+def _has_double(tensor: TensorProto) -> bool:
+    """Whether it is what `double_precision=True` writes: a float32 with the double beside it."""
+    one_double = tensor.dtype == types.DT_FLOAT and len(tensor.double_val) == 1
+    return one_double and not tensor.tensor_shape.dim
+
+
+def _typed_values(code: int, field: str, values: Any, shape: list[int]) -> Array:
+    dtype, size = STORAGE[code].dtype, math.prod(shape)
+    count, unpaired = divmod(len(values), 2 if dtype.kind == "c" else 1)
+    if unpaired or not min(size, 1) <= count <= size:
+        raise _misfit(shape, f"{len(values)} values in {field}")
+    if field == "half_val":
+        return _half_bits(np.fromiter(values, np.int32, count), code).view(dtype)
+    if field in ("int_val", "uint32_val"):  # wider than some of the dtypes that they serve
+        numbers = np.fromiter(values, np.int64, count)
+        limits = np.iinfo(dtype)
+        check_range(numbers, limits.min, STORAGE[code].highest or limits.max)
+        return numbers.astype(dtype)
     if dtype.kind == "c":  # real and imaginary parts in turn
-        return np.array(values, f"<f{dtype.itemsize // 2}").view(dtype)
-    return np.array(values, dtype)
+        return np.fromiter(values, f"<f{dtype.itemsize // 2}", 2 * count).view(dtype)
+    return np.fromiter(values, dtype, count)
+
+
+def _half_bits(numbers: Array, code: int) -> Array:
+    """The 16 bits of each value. TensorFlow stores those, and torch the 32 of its float32.
+
+    Zero apart, no float16 or bfloat16 is so small that its float32 bits would fit into 16.
+    """
+    bits = numbers.view(np.uint32)
+    if bits.max(initial=0) <= 0xFFFF:
+        return bits.astype(np.uint16)
+    if code == types.DT_BFLOAT16:
+        halves, exact = (bits >> np.uint32(16)).astype(np.uint16), (bits & 0xFFFF) == 0
+    else:
+        with np.errstate(all="ignore"):
+            halves = bits.view(np.float32).astype(np.float16)
+            exact = halves.astype(np.float32).view(np.uint32) == bits
+    if not exact.all():
+        raise BadValueError(f"half_val holds {numbers[~exact][0]}, which is no 16-bit float")
+    return halves.view(np.uint16)
+
+
+def _repeat_last(flat: Array, size: int) -> Array:
+    """TensorFlow's `make_tensor_proto` lets the last value of a typed field stand for the rest."""
+    if not (missing := size - len(flat)):
+        return flat
+    width = len(flat[-1]) + _STRING_OVERHEAD if flat.dtype.kind == "O" else flat.itemsize
+    check_size("what a tensor's last value stands for", missing * width, _MAX_REPEATED_BYTES)
+    return np.concatenate([flat, flat[-1:].repeat(missing)])
+
+
+def _misfit(shape: list[int], found: str) -> BadValueError:
+    return BadValueError(f"a tensor's data does not fit its shape {shape}: it has {found}")
 
 
 def scalar_of(value: Summary.Value) -> tuple[float, bool] | None:
@@ -108,6 +167,18 @@ def scalar_of(value: Summary.Value) -> tuple[float, bool] | None:
         return None
     if value.metadata.plugin_data.plugin_name == "hparams":
         return None
-    if tensor.dtype == types.DT_FLOAT and len(tensor.double_val) == 1:
-        return tensor.double_val[0], True  # what `double_precision=True` writes
-    return float(read_tensor(tensor).item()), tensor.dtype in _WIDER_THAN_FLOAT32
+    number = _only_number(tensor)
+    if _has_double(tensor):
+        return tensor.double_val[0], True
+    return number, tensor.dtype in _WIDER_THAN_FLOAT32
+
+
+def _only_number(tensor: TensorProto) -> float:
+    """The number in a tensor of rank 0. The usual forms skip NumPy, which takes thrice as long."""
+    if tensor.dtype in (types.DT_FLOAT, types.DT_DOUBLE) and not tensor.tensor_shape.unknown_rank:
+        field, values = _data(tensor)
+        if field != "tensor_content" and len(values) == 1:
+            return values[0]
+        if field == "tensor_content" and len(values) == 4 and tensor.dtype == types.DT_FLOAT:
+            return struct.unpack("<f", values)[0]
+    return float(read_tensor(tensor).item())

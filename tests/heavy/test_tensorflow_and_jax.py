@@ -63,3 +63,41 @@ def test_we_read_what_tensorflow_writes(tmp_path):
         [["a", "b"], ["c", "é"]],
     ]
     assert [item.value.tolist() for item in items] == expected
+
+
+DTYPES = {
+    dtype.name: dtype
+    for dtype in [*vars(tf.dtypes).values(), *vars(tf.dtypes.experimental).values()]
+    if isinstance(dtype, tf.DType) and dtype not in (tf.string, tf.resource, tf.variant)
+}
+
+
+@pytest.mark.parametrize("name", DTYPES)
+def test_every_dtype_that_tensorflow_writes(tmp_path, name):
+    dtype = DTYPES[name]
+    numpy_dtype = np.dtype(dtype.as_numpy_dtype)
+    patterns = {"bool": 2, "int2": 4, "uint2": 4, "int4": 16, "uint4": 16, "float4_e2m1fn": 16}
+    octets = np.arange(patterns.get(name, 256), dtype=np.uint8).repeat(numpy_dtype.itemsize)
+    numbers = octets.view(numpy_dtype)
+    plain = np.dtype(name[1:] if dtype.is_quantized else complex if dtype.is_complex else float)
+    with np.errstate(invalid="ignore"):
+        expected = numbers.view(plain) if dtype.is_quantized else numbers.astype(plain)
+    with tf.summary.create_file_writer(str(tmp_path)).as_default(step=0):
+        tf.summary.write("all", tf.constant(numbers, dtype))
+        tf.summary.write("one", tf.constant(numbers[1:2].reshape(()), dtype))
+        if not dtype.is_quantized:  # one value in a typed field stands for all three
+            made = tf.make_tensor_proto(numbers[1:2], dtype, [3])
+            summary = tf.compat.v1.Summary(value=[{"tag": "typed", "tensor": made}])
+            tf.summary.experimental.write_raw_pb(summary.SerializeToString())
+    found = {item.tag: item.value.astype(plain) for item in read_summaries(tmp_path)}
+    np.testing.assert_array_equal(found["all"], expected)
+    assert (found["one"] if dtype.is_complex else read_tb(tmp_path)["one"].value) == expected[1]
+    assert dtype.is_quantized or found["typed"].tolist() == [expected[1]] * 3
+
+
+def test_their_arrays_are_measured_before_they_are_fetched(tmp_path, monkeypatch):
+    monkeypatch.setattr("tbwriter._format.kinds.common.MAX_PAYLOAD", 1000)
+    with SummaryWriter(tmp_path) as writer:
+        for array in (tf.zeros(500), tf.zeros(500, tf.bfloat16), jnp.zeros(1000, jnp.int16)):
+            with pytest.raises(tbwriter.Error, match="has 2000 bytes"):
+                writer.add_tensor("t", array)

@@ -3,11 +3,12 @@ import inspect
 import numpy as np
 import onnx
 import pytest
+import tensorboardX
 import torch
 from torch.utils.tensorboard import SummaryWriter as TorchWriter
 from torch.utils.tensorboard import summary
 
-from tbwriter import SummaryWriter, logger, read_summaries, read_tb
+from tbwriter import Error, SummaryWriter, logger, read_summaries, read_tb
 from tests.support.board import tensorboard
 from tests.support.kinds import log_every_kind, served
 
@@ -87,3 +88,82 @@ def test_an_onnx_graph(tmp_path):
         writer.add_onnx_graph(tmp_path / "model.onnx")
     with tensorboard(tmp_path, "rust") as board:
         assert b'op: "LeakyRelu"\n  input: "x"' in board.bytes("plugin/graphs/graph", run="run")
+
+
+DTYPES = "float16 bfloat16 float32 float64 int8 uint8 int16 int32 int64 bool complex64 complex128"
+
+
+@pytest.mark.parametrize("name", DTYPES.split())
+def test_every_dtype_that_torch_writes(tmp_path, name):
+    dtype = getattr(torch, name)
+    if name in ("float16", "bfloat16"):  # every bit pattern
+        numbers = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)
+    else:
+        numbers = (torch.tensor([0, 1, -2, 200]) * (1 + 2j if dtype.is_complex else 1)).to(dtype)
+    tensors = [numbers.reshape(2, -1), numbers[:0], numbers[1], numbers[-2000:][0]]
+    with TorchWriter(tmp_path) as writer:
+        for step, tensor in enumerate(tensors):
+            writer.add_tensor("t", tensor, step)
+    for item, tensor in zip(read_summaries(tmp_path), tensors, strict=True):
+        expected = (tensor.float() if name == "bfloat16" else tensor).numpy()
+        np.testing.assert_array_equal(item.value, expected, strict=True)
+    if not dtype.is_complex:
+        assert read_tb(tmp_path)["t"].value.tolist() == [each.item() for each in tensors[2:]]
+
+
+@pytest.mark.parametrize("peer", [TorchWriter, tensorboardX.SummaryWriter])
+def test_every_method_of_the_peers_reads_as_our_own(tmp_path, peer):
+    rng = np.random.default_rng(0)
+    picture, sound = rng.integers(0, 256, (2, 3, 4, 5), np.uint8), rng.uniform(-1, 1, 50)
+    vertices, scores = rng.random((1, 3, 3), np.float32), rng.random(20)
+    found = []
+    for kind in (peer, SummaryWriter):
+        with kind(path := str(tmp_path / kind.__module__)) as writer:
+            writer.add_scalar("scalar", 0.1, 1)
+            writer.add_histogram("histogram", scores, 2, bins=4)
+            writer.add_histogram_raw("raw", 0, 2, 3, 3, 5, [1, 2], [1, 2], 3)
+            writer.add_image("image", picture[0], 4)
+            writer.add_images("images", picture, 5)
+            writer.add_audio("audio", sound, 6, 8000)
+            writer.add_text("text", "é", 7)
+            writer.add_pr_curve("curve", scores > 0.3, scores, 8, 5)
+            writer.add_pr_curve_raw("counts", *np.eye(6), 9, 6)
+            writer.add_mesh("mesh", vertices, picture[:1, :, :3, 0], np.array([[[0, 1, 2]]]))
+        assert read_tb(path)["scalar"].value.tolist() == [np.float32(0.1)]
+        items = list(read_summaries(path))
+        found.append([item for item in items if item.step])
+        parts = [item.value.tolist() for item in items if not item.step]
+        assert parts == [vertices.tolist(), [[[0, 1, 2]]], picture[:1, :, :3, 0].tolist()]
+    for theirs, ours in zip(*found, strict=True):
+        assert (type(theirs), theirs.tag, theirs.step) == (type(ours), ours.tag, ours.step)
+        if isinstance(ours.value, str):
+            assert theirs.value == ours.value
+        else:
+            np.testing.assert_allclose(theirs.value, ours.value, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda *shape: torch.zeros((), dtype=torch.bfloat16).expand(shape),
+        lambda *shape: torch.empty(shape, device="meta"),
+        lambda *shape: torch.sparse_coo_tensor(size=shape, check_invariants=True),
+    ],
+    ids=["expanded", "meta", "sparse"],
+)
+def test_tensors_that_are_big_only_on_paper(tmp_path, make):
+    with SummaryWriter(tmp_path) as writer:
+        for call, shape in [
+            (writer.add_tensor, [10**12]),
+            (writer.add_histogram, [10**12]),
+            (writer.add_audio, [10**12]),
+            (writer.add_image, [1, 10**6, 10**6]),
+            (writer.add_video, [1, 10**4, 1, 10**4, 10**4]),
+            (writer.add_mesh, [1, 10**12, 3]),
+            (lambda tag, mat: writer.add_embedding(mat), [10**6, 10**6]),
+            (lambda tag, value: writer.add_hparams({tag: value}), [10**12]),
+        ]:
+            with pytest.raises(Error, match=r"has \d{13,} .*the limit is"):
+                call("t", make(*shape))
+        with pytest.raises(Error, match="must be one number"):
+            writer.add_scalar("t", make(10**12))

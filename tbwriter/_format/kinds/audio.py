@@ -8,13 +8,15 @@ import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from tbwriter._errors import BadValueError, warn
-from tbwriter._format.kinds.common import wrong_shape
+from tbwriter._format.kinds.common import check_fits_record, wrong_shape
+from tbwriter._limits import MAX_VALUES, count_of
 from tbwriter._values import as_float, as_real_array
 
 
 def audio(tag: str, tensor: Any, sample_rate: float) -> Summary.Value:
     what = f"the audio {tag!r}"
-    given = as_real_array(tensor, what)
+    check_fits_record(what, 2 * count_of(tensor))
+    given = as_real_array(tensor, what, MAX_VALUES)
     samples = np.atleast_1d(given.squeeze())
     if samples.ndim == 2 and samples.shape[0] == 2:
         samples = samples.T

@@ -8,9 +8,11 @@ from tensorboard.compat.proto.event_pb2 import Event, TaggedRunMetadata
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from tbwriter._errors import BadTypeError, require
+from tbwriter._format.safety import check_ready_made
 
 
 def graph(model: Any, inputs: Any, verbose: bool, strict: bool) -> list[Event]:
+    check_ready_made(model, "the graph")
     if isinstance(model, bytes | bytearray):
         return [Event(graph_def=bytes(model))]
     if type(model).__name__ == "GraphDef":  # TensorFlow has a class of its own

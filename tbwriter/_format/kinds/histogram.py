@@ -1,5 +1,6 @@
 """Histograms, in the `histo` field, which every reader knows."""
 
+import math
 from functools import cache
 from typing import Any
 
@@ -9,11 +10,20 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tbwriter._errors import BadValueError, warn
 from tbwriter._format.arrays import Array
 from tbwriter._format.kinds.common import wrong_shape
+from tbwriter._limits import MAX_POINTS, check_size, count_of, shape_of
+from tbwriter._signals import reraise_interrupt
 from tbwriter._values import as_count, as_float, as_real_array
+
+# Before 2.3, NumPy puts no bound on the number of bins that "auto" gives.
+_UNBOUNDED_RULES = ("fd", "auto") if np.lib.NumpyVersion(np.__version__) < "2.3.0" else ("fd",)
 
 
 def histogram(tag: str, values: Any, bins: Any, max_bins: int | None) -> Summary.Value:
     what = f"the histogram {tag!r}"
+    if shape_of(bins):
+        check_size(what, count_of(bins) - 1, MAX_POINTS, "bins")
+    elif hasattr(bins, "__index__"):
+        check_size(what, bins := as_count(bins, f"the bins of {what}"), MAX_POINTS, "bins")
     everything = np.sort(as_real_array(values, what), axis=None).astype(np.float64, copy=False)
     # Sorting leaves -inf in front, and +inf and NaN at the end.
     data = everything[everything.searchsorted(-np.inf, "right") : everything.searchsorted(np.inf)]
@@ -42,8 +52,8 @@ def histogram(tag: str, values: Any, bins: Any, max_bins: int | None) -> Summary
 def raw_histogram(tag: str, totals: tuple[Any, ...], limits: Any, counts: Any) -> Summary.Value:
     """`totals` are the minimum, maximum, count, sum and sum of squares."""
     what = f"the histogram {tag!r}"
-    limits = as_real_array(limits, f"bucket_limits of {what}").astype(np.float64)
-    counts = as_real_array(counts, f"bucket_counts of {what}").astype(np.float64)
+    limits = as_real_array(limits, f"bucket_limits of {what}", MAX_POINTS + 1).astype(np.float64)
+    counts = as_real_array(counts, f"bucket_counts of {what}", MAX_POINTS + 1).astype(np.float64)
     if limits.ndim != 1 or not len(limits):
         raise wrong_shape(f"bucket_limits of {what}", limits, "(buckets,), with one or more")
     if counts.shape != limits.shape:
@@ -61,13 +71,23 @@ def _edges(data: Array, bins: Any, what: str) -> Array:
         edges = _exponential_edges()
         outer = [end for end in (data[0], data[-1]) if abs(end) > edges[-1]]
         return np.union1d(edges, outer) if outer else edges
+    if isinstance(bins, str) and bins in _UNBOUNDED_RULES:
+        check_size(f"{what}, with bins={bins!r},", _freedman_diaconis(data), MAX_POINTS, "bins")
     try:
         edges = np.histogram_bin_edges(data, bins).astype(np.float64)
         if edges[0] == -np.inf:  # it would be the limit of the leading empty bucket
             edges[0] = min(data[0], edges[1])
         return edges
-    except (TypeError, ValueError, IndexError) as error:
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
+        reraise_interrupt(error)
         raise BadValueError(f"the bins of {what} are unusable: {error}") from error
+
+
+def _freedman_diaconis(data: Array) -> int:
+    """How many bins that rule gives sorted data. One outlier can make it any number."""
+    with np.errstate(all="ignore"):
+        width = 2 * np.subtract(*np.percentile(data, [75, 25])) / len(data) ** (1 / 3)
+        return math.ceil(np.nan_to_num((data[-1] - data[0]) / width)) if width else 1
 
 
 @cache

@@ -4,6 +4,7 @@ import io
 import math
 import sys
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -12,24 +13,31 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tbwriter._errors import BadTypeError, BadValueError, require
 from tbwriter._format.arrays import Array
 from tbwriter._format.kinds.common import wrong_shape
-from tbwriter._format.kinds.pixels import as_pictures, grid
+from tbwriter._format.kinds.pixels import MAX_PIXEL_BYTES, as_pictures, check_pixels, grid
 from tbwriter._items import GIF_FRAME_NOTE
+from tbwriter._limits import MAX_POINTS, check_size, shape_of
 from tbwriter._values import as_float, as_real_array
 
 _COLUMNS = 8
+_MAX_GIF_SIDE = 65535
+_MAX_LABEL = 1 << 12
 _PNG_EFFORT = 3  # of 9; the default of 6 takes twice as long for files a tenth smaller
 
 
 def image(tag: str, tensor: Any, dataformats: str) -> Summary.Value:
-    return _png_value(tag, _sheet(as_pictures(tensor, dataformats, f"the image {tag!r}")))
+    return _png_value(tag, _sheet(as_pictures(tensor, dataformats, f"the image {tag!r}", _cells)))
 
 
 def image_with_boxes(
     tag: str, tensor: Any, boxes: Any, rescale: float, dataformats: str, labels: Any
 ) -> Summary.Value:
     what = f"the image {tag!r}"
-    picture = _sheet(as_pictures(tensor, dataformats, what))
-    corners = as_real_array(boxes, f"the boxes of {what}")
+    scale = as_float(rescale, f"rescale of {what}")
+    if not 0 < scale < math.inf:
+        raise BadValueError(f"rescale={rescale} leaves no pixel of {what}")
+    corners = as_real_array(boxes, f"box_tensor of {what}", MAX_POINTS)
+    growth = Fraction(max(scale, 1)) ** 2
+    picture = _sheet(as_pictures(tensor, dataformats, what, lambda count: _cells(count) * growth))
     if corners.size and (corners.ndim != 2 or corners.shape[1] < 4):
         raise wrong_shape(f"box_tensor of {what}", corners, "(N, 4): left, top, right, bottom")
     if not np.isfinite(corners).all():
@@ -39,8 +47,7 @@ def image_with_boxes(
         names = [""] * len(corners)
     if len(names) != len(corners):
         raise BadValueError(f"{what} has {len(corners)} boxes and {len(names)} labels")
-    scale = as_float(rescale, f"rescale of {what}")
-    if not 1 <= min(picture.size) * scale < math.inf:
+    if min(picture.size) * scale < 1:
         raise BadValueError(f"rescale={rescale} leaves no pixel of {what}")
 
     picture = picture if picture.mode == "RGB" else picture.convert("RGBA")
@@ -49,6 +56,7 @@ def image_with_boxes(
         (left, right), (top, bottom) = sorted(box[0:4:2]), sorted(box[1:4:2])
         pen.rectangle((left, top, right, bottom), outline="red", width=2)
         if name:
+            check_size(f"a label of {what}", len(name), _MAX_LABEL, "characters")
             place = left + 1, bottom - pen.textbbox((0, 0), name)[3]
             pen.rectangle(pen.textbbox(place, name), fill="red")
             pen.text(place, name, fill="white")
@@ -59,6 +67,8 @@ def figure(tag: str, figures: Any, close: bool) -> Summary.Value:
     figures = figures if isinstance(figures, Sequence) else [figures]
     if not figures or not all(hasattr(each, "savefig") for each in figures):
         raise BadTypeError(f"the figure {tag!r} must be a matplotlib figure or a list of them")
+    width, height = (math.ceil(max(each.bbox.size[side] for each in figures)) for side in (0, 1))
+    check_pixels(f"the figure {tag!r}", len(figures), _cells(len(figures)) * width * height, 3)
     drawn = [_draw(each) for each in figures]
     pictures = np.full((len(drawn), *np.max([d.shape for d in drawn], axis=0)), 255, np.uint8)
     for picture, pixels in zip(pictures, drawn, strict=True):
@@ -71,7 +81,9 @@ def figure(tag: str, figures: Any, close: bool) -> Summary.Value:
 
 def video(tag: str, tensor: Any, fps: float) -> Summary.Value:
     what = f"the video {tag!r}"
-    array = as_real_array(tensor, what)
+    if len(shape := shape_of(tensor)) == 5 and all(shape) and shape[2] <= 4:
+        _check_clips(what, *shape)
+    array = as_real_array(tensor, what, MAX_PIXEL_BYTES)
     if array.ndim != 5 or not array.size or array.shape[2] not in (1, 3, 4):
         raise wrong_shape(what, array, "(N, T, C, H, W), not empty and with 1, 3 or 4 channels")
     rate = as_float(fps, f"fps of {what}")
@@ -79,10 +91,7 @@ def video(tag: str, tensor: Any, fps: float) -> Summary.Value:
         raise BadValueError(f"fps of {what} must be finite and at least 0.002, not {fps}")
     count, length = array.shape[:2]
     frames = as_pictures(array.reshape(-1, *array.shape[2:]), "NCHW", what)
-    # The same grid as torch's: as many cells as the next power of two.
-    rows = 1 << (count.bit_length() - 1) // 2
-    columns = (1 << (count - 1).bit_length()) // rows
-    sheets = grid(frames.reshape(count, length, *frames.shape[1:]), columns, rows)
+    sheets = grid(frames.reshape(count, length, *frames.shape[1:]), *_video_grid(count))
     first, *rest = map(require("PIL.Image", "images").fromarray, sheets)
     # GIF counts hundredths of a second, and browsers play fewer than two of them slowly.
     milliseconds = 10 * max(round(100 / rate), 2)
@@ -95,6 +104,20 @@ def png(pixels: Array) -> bytes:
     return _encode(require("PIL.Image", "images").fromarray(pixels), "PNG")
 
 
+def _video_grid(count: int) -> tuple[int, int]:
+    """The columns and rows of torch's grid, which has as many cells as the next power of two."""
+    rows = 1 << (count.bit_length() - 1) // 2
+    return (1 << (count - 1).bit_length()) // rows, rows
+
+
+def _check_clips(
+    what: str, count: int, length: int, channels: int, height: int, width: int
+) -> None:
+    columns, rows = _video_grid(count)
+    check_pixels(what, count * length, length * rows * height * columns * width, channels)
+    check_size(what, max(rows * height, columns * width), _MAX_GIF_SIDE, "pixels on a side")
+
+
 def _draw(figure: Any) -> Array:
     canvas = figure.canvas
     try:
@@ -103,6 +126,11 @@ def _draw(figure: Any) -> Array:
         return np.array(agg.buffer_rgba())[..., :3]
     finally:
         figure.set_canvas(canvas)  # making a canvas takes the figure over
+
+
+def _cells(count: int) -> int:
+    """How many places the sheet of so many pictures has."""
+    return count if count <= _COLUMNS else -(-count // _COLUMNS) * _COLUMNS
 
 
 def _sheet(pictures: Array) -> Any:

@@ -9,18 +9,20 @@ from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 
 from tbwriter._errors import BadTypeError, BadValueError, check_choice
 from tbwriter._format.kinds.common import tensor_value
-from tbwriter._values import as_tag, as_utf8
+from tbwriter._format.trees import check_tree
+from tbwriter._values import as_tag, as_utf8, brief
 
 _FORM = '{category: {title: ["Multiline" or "Margin", [tag, ...]]}}'
 
 
 def layout_value(categories: Any) -> Summary.Value:
+    check_tree(categories, "the layout")
     message = Layout()
     for name, charts in _items(categories):
         category = message.category.add(title=name)
         for title, chart in _items(charts):
             if not isinstance(chart, list | tuple) or len(chart) != 2 or isinstance(chart[1], str):
-                raise BadTypeError(f"the chart {title!r} is {chart!r}; a layout is {_FORM}")
+                raise BadTypeError(f"the chart {title!r} is {brief(chart)}; a layout is {_FORM}")
             _fill(category.chart.add(title=title), chart[0], [as_tag(tag) for tag in chart[1]])
     content = np.array(message.SerializeToString(), object)
     return tensor_value("custom_scalars__config__", content, "custom_scalars")
@@ -28,7 +30,7 @@ def layout_value(categories: Any) -> Summary.Value:
 
 def _items(mapping: Any) -> list[tuple[bytes, Any]]:
     if not isinstance(mapping, Mapping):
-        raise BadTypeError(f"a layout is {_FORM}, but has {mapping!r} in place of a dict")
+        raise BadTypeError(f"a layout is {_FORM}, but has {brief(mapping)} in place of a dict")
     return [(as_utf8(key, "a title in a layout"), value) for key, value in mapping.items()]
 
 

@@ -1,6 +1,7 @@
 """Meshes and point clouds."""
 
 import json
+import math
 from typing import Any
 
 import numpy as np
@@ -8,25 +9,30 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.mesh.plugin_data_pb2 import MeshPluginData
 
 from tbwriter._errors import BadValueError
-from tbwriter._format.kinds.common import tensor_value, wrong_shape
+from tbwriter._format.kinds.common import check_fits_record, tensor_value, wrong_shape
+from tbwriter._format.trees import check_tree
+from tbwriter._limits import MAX_VALUES, count_of, shape_of
+from tbwriter._signals import reraise_interrupt
 from tbwriter._values import as_real_array
 
 
 def mesh(tag: str, vertices: Any, colors: Any, faces: Any, config: Any) -> list[Summary.Value]:
     what = f"the mesh {tag!r}"
-    points = as_real_array(vertices, f"vertices of {what}")
+    check_fits_record(what, _size(vertices, colors, faces))
+    check_tree(config, f"config_dict of {what}")
+    points = as_real_array(vertices, f"vertices of {what}", MAX_VALUES)
     if points.ndim != 3 or points.shape[2] != 3 or not points.size:
         raise wrong_shape(f"vertices of {what}", points, "(B, N, 3), not empty")
     parts = {"VERTEX": points.astype(np.float32)}
     if faces is not None:
-        corners = as_real_array(faces, f"faces of {what}")
+        corners = as_real_array(faces, f"faces of {what}", MAX_VALUES)
         if corners.ndim != 3 or corners.shape[::2] not in (points.shape[::2], (1, 3)):
             raise wrong_shape(f"faces of {what}", corners, f"({len(points)}, F, 3)")
         if not ((corners >= 0) & (corners < points.shape[1])).all():
             raise BadValueError(f"faces of {what} must be vertex numbers below {points.shape[1]}")
         parts["FACE"] = corners.repeat(len(points) // len(corners), axis=0).astype(np.int32)
     if colors is not None:
-        shades = as_real_array(colors, f"colors of {what}")
+        shades = as_real_array(colors, f"colors of {what}", MAX_VALUES)
         if shades.shape != points.shape:
             raise wrong_shape(f"colors of {what}", shades, f"{points.shape}, as vertices")
         if not (shades.min() >= 0 and shades.max() <= 255):
@@ -36,7 +42,8 @@ def mesh(tag: str, vertices: Any, colors: Any, faces: Any, config: Any) -> list[
         parts["COLOR"] = shades.astype(np.uint8)
     try:
         json_config = json.dumps(config or {}, sort_keys=True, allow_nan=False)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
+        reraise_interrupt(error)
         raise BadValueError(f"config_dict of {what} is not JSON: {error}") from error
 
     components = sum(1 << MeshPluginData.ContentType.Value(part) for part in parts)
@@ -50,3 +57,10 @@ def mesh(tag: str, vertices: Any, colors: Any, faces: Any, config: Any) -> list[
         )
         for part, array in parts.items()
     ]
+
+
+def _size(vertices: Any, colors: Any, faces: Any) -> int:
+    """The bytes of the three tensors. Faces that the batch shares are stored for each mesh."""
+    copies = math.prod(shape_of(vertices)[:1]) if shape_of(faces)[:1] == (1,) else 1
+    parts = ((vertices, 4), (colors, 1), (faces, 4 * copies))
+    return sum(count_of(part) * width for part, width in parts if part is not None)

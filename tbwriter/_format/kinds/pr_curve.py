@@ -9,6 +9,8 @@ from tensorboard.plugins.pr_curve.plugin_data_pb2 import PrCurvePluginData
 
 from tbwriter._errors import BadValueError
 from tbwriter._format.kinds.common import tensor_value, wrong_shape
+from tbwriter._limits import MAX_POINTS, check_size, check_values
+from tbwriter._signals import reraise_interrupt
 from tbwriter._values import as_count, as_real_array
 
 
@@ -17,7 +19,10 @@ def pr_curve(
 ) -> Summary.Value:
     what = f"the PR curve {tag!r}"
     thresholds = as_count(thresholds, f"num_thresholds of {what}")
-    truth = as_real_array(labels, f"labels of {what}").astype(np.float64)
+    check_size(what, thresholds, MAX_POINTS, "thresholds")
+    for name, given in (("predictions", predictions), ("weights", weights)):
+        check_values(given, f"{name} of {what}")
+    truth = as_real_array(labels, f"labels of {what}")
     scores = as_real_array(predictions, f"predictions of {what}")
     if scores.shape != truth.shape or not scores.size:
         raise wrong_shape(f"predictions of {what}", scores, f"{truth.shape}, as labels; not empty")
@@ -27,9 +32,11 @@ def pr_curve(
     weight = as_real_array(1.0 if weights is None else weights, f"weights of {what}")
     try:
         weight = np.broadcast_to(weight, truth.shape)
-    except ValueError:
+    except ValueError as error:
+        reraise_interrupt(error)
         raise wrong_shape(f"weights of {what}", weight, f"() or {truth.shape}") from None
 
+    truth = truth.astype(np.float64)
     scores = scores.astype(np.promote_types(scores.dtype, np.float32)).clip(0, 1)
     buckets = (scores * (thresholds - 1)).astype(np.intp).ravel()
     true_positives, false_positives = (
@@ -49,7 +56,7 @@ def pr_curve(
 
 def raw_pr_curve(tag: str, rows: Sequence[Any]) -> Summary.Value:
     """`rows` are TP, FP, TN, FN, precision and recall, each with an item per threshold."""
-    arrays = [as_real_array(row, f"the PR curve {tag!r}") for row in rows]
+    arrays = [as_real_array(row, f"the PR curve {tag!r}", MAX_POINTS) for row in rows]
     for array in arrays:
         if array.shape != (max(arrays[0].size, 1),):
             raise wrong_shape(f"a row of the PR curve {tag!r}", array, "(thresholds,) for all six")
