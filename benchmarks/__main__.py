@@ -6,7 +6,7 @@ import importlib.metadata
 import os
 import platform
 
-SECTIONS = ("writing", "reading", "costs", "features")
+SECTIONS = ("writing", "reading", "costs", "features", "growth", "released")
 PACKAGES = ("numpy", "protobuf", "crc32c", "tensorboard", "torch", "tensorboardX", "tbparse")
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -14,6 +14,7 @@ parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 print(f"Python {platform.python_version()} on {platform.machine()}, {os.cpu_count()} cores")
-print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES))
+installed = (found for name in PACKAGES for found in importlib.metadata.distributions(name=name))
+print(", ".join(f"{package.name} {package.version}" for package in installed))
 for section in parser.parse_args().sections or SECTIONS:
     importlib.import_module(f"benchmarks.{section}").main()
