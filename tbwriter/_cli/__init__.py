@@ -5,8 +5,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from tbwriter._cli.arguments import make_parser
 from tbwriter._cli.output import printable
+from tbwriter._cli.parser import make_parser
 from tbwriter._errors import Error
 
 _MISTAKE = 2  # 1 is for work that was done, and met damage

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, TypeVar
 
 from tbwriter._errors import BadValueError
+from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import store_of
 from tbwriter._storage.disk import draft_beside, make_directory, whole_file
 
@@ -39,7 +40,8 @@ def progress(items: Iterable[_Item], total: int, unit: str) -> Iterable[_Item]:
         return items
     try:
         from tqdm import tqdm
-    except ImportError:
+    except ImportError as error:
+        reraise_interrupt(error)
         return items
     return tqdm(items, total=total, unit=unit, delay=0.5, leave=False)
 

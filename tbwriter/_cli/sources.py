@@ -1,6 +1,5 @@
 """What the commands read."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,11 +9,12 @@ from tbwriter._cli.output import progress
 from tbwriter._errors import BadValueError, missing_key
 from tbwriter._read.damage import report_damage
 from tbwriter._read.discovery import find_some_runs
-from tbwriter._read.event_file import NOT_AN_EVENT_FILE, EventFile
+from tbwriter._read.event_file import NOT_AN_EVENT_FILE
 from tbwriter._read.query import Query
 from tbwriter._read.scalars import read_each
 from tbwriter._read.tag_filter import TagFilter
 from tbwriter._series import Damage, Run, all_tags
+from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import event_files
 
 
@@ -56,13 +56,13 @@ def grouped_runs(path: str, tags: list[str] | None, purge: str, by: list[str] | 
     return runs
 
 
-def all_files(path: str) -> tuple[list[tuple[str, EventFile]], list[Damage]]:
-    """Each event file, with its path below `path`; and the runs that cannot be listed."""
-    files, unlisted = [], []
+def files_by_run(path: str) -> tuple[dict[str, list[str]], list[Damage]]:
+    """The event files of each run, by its path below `path`; and the runs that cannot be listed."""
+    files, unlisted = {}, []
     for name, location in find_some_runs(path).items():
         try:
-            for file in event_files(location):
-                files.append((os.path.join(name, os.path.basename(file)), EventFile(file)))
+            files[name] = event_files(location)
         except OSError as error:
+            reraise_interrupt(error)
             unlisted.append(Damage(location, 0, 0, str(error)))
     return files, unlisted

@@ -1,11 +1,13 @@
 """Sort a file's bytes into what TensorBoard can load and what it cannot."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from tbwriter._format.arrays import at_every_byte
 from tbwriter._format.records import FOOTER, HEADER_SIZE, Records, frame
+from tbwriter._format.restarts import Marker
 from tbwriter._format.scalar_decoder import ScalarDecoder
 from tbwriter._read.event_file import EventFile
 from tbwriter._series import Damage
@@ -13,25 +15,37 @@ from tbwriter._series import Damage
 _BAD_TIME = "the wall time is not finite, so TensorBoard would stop here; a repair sets it to 0"
 
 
-def audit(file: EventFile) -> Iterator[bytes | Damage]:
-    """Yield the damage, and bytes that together make a clean copy of the file."""
+class Intact(NamedTuple):
+    """Whole records, and the offset in the file at which they stand."""
+
+    offset: int
+    data: bytes
+    marker: Marker | None = None  # if `data` is the one record of a restart marker
+
+
+def audit(file: EventFile) -> Iterator[Intact | Damage]:
+    """Yield the damage, and stretches that together make a clean copy of the file."""
     decoder = ScalarDecoder()
     for piece in file.read_new():
         if isinstance(piece, Damage):
             yield piece
             continue
         with np.errstate(invalid="ignore"):
-            invalid = dict(decoder.decode(piece)[2].invalid)
+            findings = decoder.decode(piece)[2]
+        invalid, markers = dict(findings.invalid), dict(findings.restarts)
         faults = dict.fromkeys(_without_a_time(piece), _BAD_TIME) | invalid
-        copied = 0
-        for index, reason in sorted(faults.items()):
+        origin, copied = file.batch_offset, 0
+        for index in sorted(faults.keys() | markers.keys()):
             start, end = int(piece.starts[index]), int(piece.ends[index])
-            yield piece.data[copied : start - HEADER_SIZE]
-            yield file.invalid(piece, index, reason)
+            yield Intact(origin + copied, piece.data[copied : start - HEADER_SIZE])
+            if index in faults:
+                yield file.invalid(piece, index, faults[index])
             if index not in invalid:
-                yield frame(piece.data[start + 9 : end])  # the event without its first field
+                skipped = 9 if index in faults else 0  # the wall time is the first field
+                record = frame(piece.data[start + skipped : end])
+                yield Intact(origin + start - HEADER_SIZE, record, markers.get(index))
             copied = end + FOOTER.size
-        yield piece.data[copied : piece.size]
+        yield Intact(origin + copied, piece.data[copied : piece.size])
 
 
 def _without_a_time(records: Records) -> list[int]:

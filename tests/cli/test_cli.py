@@ -101,16 +101,16 @@ def test_export_formats(tbwriter, extension):
 
 @pytest.mark.parametrize("options", ["", "--wide"])
 def test_export_lets_go_of_each_run_before_the_next(tbwriter, monkeypatch, options):
-    real, arrays = scalars._RunReader.read, []
+    real, arrays = scalars.read_on, []
 
     def watched(*args):
         gc.collect()
         assert all(array() is None for array in arrays)
-        run = real(*args)
+        run, position = real(*args)
         arrays.append(weakref.ref(run["score"].value))
-        return run
+        return run, position
 
-    monkeypatch.setattr(scalars._RunReader, "read", watched)
+    monkeypatch.setattr(scalars, "read_on", watched)
     tbwriter(f"export runs {options}")
     assert len(arrays) >= 3
 
@@ -258,7 +258,7 @@ def test_a_run_that_cannot_be_listed_stops_no_command(tbwriter, monkeypatch):
         return event_files(location)
 
     monkeypatch.setattr("tbwriter._cli.sources.event_files", refuse_a)
-    monkeypatch.setattr("tbwriter._read.discovery.event_files", refuse_a)
+    monkeypatch.setattr("tbwriter._read.tail.event_files", refuse_a)
     assert "2 files checked, 1 damaged place" in tbwriter("check runs", 1).out
     assert "cannot read" in tbwriter("repair runs -o fixed").err
     printed = tbwriter("tail runs --once")
@@ -272,3 +272,31 @@ def test_convert_tells_of_bad_steps_and_cells_and_goes_on(tbwriter):
     complaints = tbwriter("convert text -o out", 1).err
     assert "fit int64" in complaints and "'loss' has text among its numbers" in complaints
     assert read_tb("out/good")["loss"].step.tolist() == [10]
+
+
+def test_tail_shows_no_abandoned_value(tbwriter):
+    with SummaryWriter("resumed") as writer:
+        writer.add_series("val", [1, 9], [60, 140])
+        writer.add_scalar("gone", 9, 150)
+    with SummaryWriter("resumed", purge_step=100) as writer:
+        writer.add_scalar("loss", 2, 100)
+    assert tbwriter("tail resumed --once").out == "loss  step 100  2.0\nval   step 60   1.0\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "export ~/runs --output=~/made.csv",
+        "plot ~/runs --tag score -o ~/made.png",
+        "reduce ~/runs -o ~/made",
+        "repair ~/runs --output=~/made",
+        "convert ~/text -o ~/made",
+    ],
+)
+def test_a_leading_tilde_is_the_home_directory(tbwriter, tmp_path, monkeypatch, line):
+    write_file("text", b"step,loss\n1,0.5\n", "progress.csv")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path / "text")
+    tbwriter(line)
+    assert len(list(tmp_path.glob("made*"))) == 1
+    assert os.listdir() == ["progress.csv"]

@@ -1,10 +1,18 @@
+import copy
+import dis
+import itertools
+import os
 import random
+import sys
 
 import pytest
 
-from tbwriter import SummaryWriter, Tail
+import tbwriter
+from tbwriter import SummaryWriter, Tail, iter_events, read_runs, read_tb
 from tbwriter._format import scanner
 from tests.support.records import record, restart, scalar, write_file
+
+LEAVING = {dis.opmap["RETURN_VALUE"], dis.opmap.get("POP_BLOCK")}
 
 
 def steps(run):
@@ -91,3 +99,115 @@ def test_the_record_after_a_tear_comes_wherever_polls_end(tmp_path, kept):
             path.write_bytes(data[:size])
             seen += steps(tail.poll())
         assert seen == [1, 3, 4, 5], sizes
+
+
+def points(value, steps):
+    return b"".join(record(scalar("x", value, step)) for step in steps)
+
+
+def poll_until(tail, moment):
+    """Interrupt a poll before its nth bytecode. Returns how many there were until it ended."""
+    counter, package = itertools.count(), os.path.dirname(tbwriter.__file__)
+
+    def trace(frame, event, _):
+        if not frame.f_code.co_filename.startswith(package):
+            return None
+        frame.f_trace_opcodes = True
+        # CPython runs no handler between the end of the `try` and the return from `poll`.
+        leaving = frame.f_code.co_name == "poll" and frame.f_code.co_code[frame.f_lasti] in LEAVING
+        if event == "opcode" and not leaving and next(counter) == moment:
+            raise KeyboardInterrupt
+        return trace
+
+    previous = sys.gettrace()
+    sys._getframe().f_trace_opcodes = True  # Python 3.12 sends no opcode events without this
+    sys.settrace(trace)
+    try:
+        tail.poll()
+    finally:
+        sys.settrace(previous)
+    return next(counter)
+
+
+@pytest.mark.filterwarnings("ignore:skipped damage")
+@pytest.mark.parametrize("count", [2, 250])  # protobuf, and the vector path
+def test_an_interrupt_loses_and_repeats_nothing(tmp_path, count):
+    """It comes at moments all over a poll, and before each of its last bytecodes."""
+    write_file(tmp_path, points(0, [0]), "tfevents.1")
+    begun = Tail(tmp_path)
+    begun.poll()
+    write_file(tmp_path, points(0, range(count)), "tfevents.1")
+    write_file(tmp_path, record(restart(7)) + b"junk" * 5 + points(0, [count]), "tfevents.2")
+    copy.deepcopy(begun).poll()  # fills the caches, so that all polls take the same path
+    total = poll_until(copy.deepcopy(begun), -1)
+    for moment in [*range(0, total, total // 100), *range(total - 40, total)]:
+        tail = copy.deepcopy(begun)
+        with pytest.raises(KeyboardInterrupt):
+            poll_until(tail, moment)
+        run = tail.poll()
+        assert (steps(run), run.restarts, len(run.damage)) == (list(range(1, count + 1)), [7], 1)
+        assert not tail.poll()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_warning_that_is_an_error_loses_nothing(tmp_path):
+    write_file(tmp_path, points(0, [1]) + b"junk" * 5)
+    tail = Tail(tmp_path)
+    with pytest.raises(UserWarning):
+        tail.poll()
+    with pytest.warns(UserWarning, match="damage"):
+        assert steps(tail.poll()) == [1]
+
+
+@pytest.mark.parametrize("draft", [".{}.aB3dEf", "{}.0a1b2c3d.partial", ".~tmp~/{}"])
+def test_a_file_that_is_synchronised_has_simply_grown(tmp_path, draft):
+    path, tail = write_file(tmp_path, points(1, range(50))[:-5]), Tail(tmp_path)
+    seen = steps(tail.poll())
+    longer = write_file(tmp_path, points(1, range(90)), draft.format(path.name))
+    assert not tail.poll()
+    assert len(read_tb(tmp_path)["x"]) == len(list(iter_events(tmp_path))) == 49
+    assert list(read_runs(tmp_path)) == ["."]
+    os.replace(longer, path)
+    assert seen + steps(tail.poll()) == list(range(90))
+
+
+def test_a_file_that_is_copied_over_in_place(tmp_path):
+    data, tail = points(1, range(90)), Tail(tmp_path)
+    path = write_file(tmp_path, data[:2000])
+    seen = steps(tail.poll())
+    path.write_bytes(b"")
+    with pytest.warns(UserWarning, match="shrank"):
+        tail.poll()
+    for size in (100, 1900, 2000, len(data)):
+        path.write_bytes(data[:size])
+        seen += steps(tail.poll())
+    assert seen == list(range(90))
+
+
+@pytest.mark.parametrize(("same", "count"), [(0, 1), (0, 50), (0, 100), (40, 50), (40, 100)])
+def test_other_content_is_reported_and_read(tmp_path, same, count):
+    path, tail = write_file(tmp_path, points(1, range(50))), Tail(tmp_path)
+    tail.poll()
+    path.write_bytes(points(1, range(same)) + points(2, range(same, count)))
+    with pytest.warns(UserWarning, match="replaced by other content"):
+        assert steps(tail.poll()) == list(range(count))
+    assert not tail.poll()
+
+
+def test_a_change_of_directory(tmp_path, monkeypatch):
+    write_file(tmp_path / "run", points(0, [1]))
+    write_file(tmp_path / "other" / "run", points(0, [7, 8, 9]))
+    monkeypatch.chdir(tmp_path)
+    tail, events = Tail("run"), iter_events("run")
+    monkeypatch.chdir("other")
+    assert steps(tail.poll()) == [event.step for event in events] == [1]
+
+
+def test_a_sub_run_that_appears_before_its_parent(tmp_path):
+    tail = Tail(tmp_path)
+    for step, name in enumerate(["run/sub", "run", "."]):
+        write_file(tmp_path / name, points(0, [step]))
+        new = tail.poll()
+        assert (steps(new), new.path) == ([step], str(tmp_path / name))
+        write_file(tmp_path / f"sibling{step}", points(0, [9]))
+        assert not tail.poll()

@@ -1,0 +1,7 @@
+"""A module for each command.
+
+Its docstring is the command's help. It has `EXAMPLE`, `add_arguments(parser)`, and `run(args)`,
+which returns the exit status, or None for 0.
+"""
+
+NAMES = ("ls", "export", "plot", "reduce", "tail", "check", "repair", "convert")

@@ -1,0 +1,35 @@
+"""Verify every record. Report damage, with exit status 1, and list cut-off tails."""
+
+from argparse import ArgumentParser, Namespace
+
+from tbwriter._cli import arguments
+from tbwriter._cli.output import counted, printable, progress
+from tbwriter._cli.sources import files_by_run
+from tbwriter._read.audit import audit
+from tbwriter._read.event_file import EventFile
+from tbwriter._series import Damage
+
+EXAMPLE = "runs"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_path(parser)
+
+
+def run(args: Namespace) -> int:
+    runs, unlisted = files_by_run(args.path)
+    files = [location for locations in runs.values() for location in locations]
+    args.damaged_places = len(unlisted)  # kept there, as `main` needs it if the pipe closes
+    for damage in unlisted:
+        print(printable(f"damaged: {damage}"))
+    for file in map(EventFile, progress(files, len(files), "file")):
+        for piece in audit(file):
+            if isinstance(piece, Damage):
+                args.damaged_places += 1
+                print(printable(f"damaged: {piece}"))
+        offset, length = file.cut_tail
+        if length:
+            where = f"{file.location}: {length} bytes at offset {offset}"
+            print(printable(f"cut off: {where}: still being written, or its writer was killed"))
+    print(f"{counted(len(files), 'file')} checked, {counted(args.damaged_places, 'damaged place')}")
+    return 1 if args.damaged_places else 0

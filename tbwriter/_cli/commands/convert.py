@@ -1,0 +1,45 @@
+"""Turn progress.csv, progress.json and monitor files into event files."""
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from tbwriter._cli import arguments
+from tbwriter._cli.output import new_directory, printable, progress
+from tbwriter._edit import convert as text_logs
+from tbwriter._errors import Error, NotFoundError, warn
+from tbwriter._signals import reraise_interrupt
+
+EXAMPLE = "old_logs --step-key total_timesteps -o runs"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_path(parser)
+    parser.add_argument(
+        "--step-key",
+        metavar="COLUMN",
+        help="the column that holds the step (default: total timesteps, or the row number)",
+    )
+    arguments.add_output_directory(parser)
+
+
+def run(args: Namespace) -> int:
+    runs = text_logs.find_text_logs(args.path)
+    if not runs:
+        raise NotFoundError(f"there are no progress or monitor files in or below {args.path}")
+    notes, errors = {}, []
+    with new_directory(args.output) as directory:
+        for name in progress(runs, len(runs), "run"):
+            try:
+                logs = text_logs.read_text_logs(*runs[name], args.step_key)
+            except Error as error:
+                reraise_interrupt(error)
+                errors.append(error)
+            else:
+                notes[name] = text_logs.write_run(logs, os.path.join(directory, name))
+        if not notes:
+            raise errors[0]
+    for failure in errors:
+        warn(f"left out a run: {failure}")
+    for name, note in notes.items():
+        print(printable(f"{os.path.normpath(os.path.join(args.output, name))}: {note}"))
+    return 1 if errors else 0

@@ -1,0 +1,34 @@
+"""Copy every intact record, so that TensorBoard loads it all. The original is not touched."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+
+from tbwriter._cli import arguments
+from tbwriter._cli.output import counted, new_directory, printable, progress
+from tbwriter._cli.sources import files_by_run, refuse_other_file
+from tbwriter._edit.repair import repair_run
+
+EXAMPLE = "runs -o repaired"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_path(parser)
+    arguments.add_output_directory(parser)
+
+
+def run(args: Namespace) -> None:
+    runs, unlisted = files_by_run(args.path)
+    places = len(unlisted)
+    for damage in unlisted:
+        print(printable(f"damaged: {damage}"), file=sys.stderr)
+    with new_directory(args.output) as directory:
+        for name in progress(runs, len(runs), "run"):
+            for damage in repair_run(runs[name], os.path.join(directory, name)):
+                refuse_other_file(args.path, damage)
+                places += 1
+                print(printable(f"damaged: {damage}"), file=sys.stderr)
+    copied = counted(sum(map(len, runs.values())), "file")
+    print(
+        printable(f"{copied} copied to {args.output}, {counted(places, 'damaged place')} left out")
+    )
