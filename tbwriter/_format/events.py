@@ -1,5 +1,6 @@
 """Whole events through protobuf: the plain path, which the vector code must agree with."""
 
+import math
 import struct
 
 from google.protobuf.message import DecodeError
@@ -33,11 +34,12 @@ def restart_records(wall_time: float, step: int) -> bytes:
 
 
 def wall_time_at(records: Records, index: int) -> float:
-    """The time of one record, unparsed. Every known writer puts it first, unless it is 0."""
+    """The time of one record, or 0 for none that is finite. Every known writer puts it first."""
     start = int(records.starts[index])
     if records.data[start] != 0x09 or records.ends[index] - start < 9:
         return 0.0
-    return struct.unpack_from("<d", records.data, start + 1)[0]
+    (wall_time,) = struct.unpack_from("<d", records.data, start + 1)
+    return wall_time if math.isfinite(wall_time) else 0.0
 
 
 def parse_event(payload: bytes) -> Event:

@@ -44,6 +44,9 @@ class Points(NamedTuple):
         return Points(*(column[which] for column in self))
 
 
+_NO_POINTS = Points(*(np.empty(0, dtype) for dtype in ("i4", "i8", "f4", "f8")))
+
+
 class NonScalar(NamedTuple):
     """A value that is no scalar. `kind` is empty if only an earlier value can tell."""
 
@@ -119,6 +122,8 @@ class ScalarDecoder:
                     findings.invalid.append((index, f"the value of {tag_of(value)!r}: {error}"))
             if not event.HasField("summary") and (marker := marker_of(event)):
                 findings.restarts.append((index, marker))
+        if not rows:
+            return _NO_POINTS, which[:0]
         table = np.array(rows, _WIDE_ROW if any_wide else _NARROW_ROW)
         owners, *columns = (table[f"f{index}"] for index in range(5))
         return Points(*columns), owners

@@ -16,6 +16,7 @@ A writer that began with a marker of the same step, and logged after the other m
 it is part of the same restart, and loses nothing to it.
 """
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -47,7 +48,7 @@ Plan = Mapping[str, Sequence[Cut]]  # by file name, with the lowest step first
 class Outline:
     """What the plan needs to know of one file. Places are the offsets at which records begin."""
 
-    began: float = math.nan  # the time of the first record
+    began: float = 0.0  # the time of the first record; 0 if it has no usable one
     markers: tuple[tuple[int, Marker], ...] = ()
     first_summary: float = math.inf
     last_summary: int = -1
@@ -66,26 +67,26 @@ def plan_purge(outlines: Mapping[str, Outline]) -> Plan:
     """`outlines` has the files of one directory by name, in the order written."""
     if not any(outline.markers for outline in outlines.values()):
         return {}
-    plan: dict[str, list[Cut]] = defaultdict(list)
+    plan: dict[str, list[Cut]] = {name: [] for name in outlines}
     rank = {name: index for index, name in enumerate(outlines)}
     resumed = _resumed_writers(outlines)
     for own, outline in outlines.items():
         for place, marker in outline.markers:
             plan[own].append(Cut(marker.step, 0, place))
-            spared = {own}
+            spared, sizes = {own}, marker.sizes or {}
             for files in resumed.get(marker.step, ()):
                 if own not in files and any(
                     _logged_after(marker, name, outlines[name], rank[name] < rank[own])
                     for name in files
                 ):
                     spared.update(files)
-            for name, other in outlines.items():
-                if name in spared:
-                    continue
-                if marker.sizes is not None and name in marker.sizes:
-                    plan[name].append(Cut(marker.step, 0, marker.sizes[name]))
-                elif rank[name] < rank[own]:
-                    plan[name].append(Cut(marker.step, 0, math.inf, _deadline(marker, other)))
+            for name in (sizes.keys() & plan.keys()) - spared:
+                plan[name].append(Cut(marker.step, 0, sizes[name]))
+            whole = Cut(marker.step, 0, math.inf)
+            timed, skewed = whole._replace(until=marker.wall_time), _skewed_after(marker)
+            for name, other in itertools.islice(outlines.items(), rank[own]):
+                if name not in sizes and name not in spared:
+                    plan[name].append(whole if other.began > skewed else timed)
     return {name: sorted(cuts) for name, cuts in plan.items()}
 
 
@@ -106,13 +107,14 @@ def _resumed_writers(outlines: Mapping[str, Outline]) -> dict[int, list[list[str
 def _logged_after(marker: Marker, name: str, outline: Outline, sorts_earlier: bool) -> bool:
     if marker.sizes is not None and (name in marker.sizes or not sorts_earlier):
         return outline.last_summary >= marker.sizes.get(name, 0)
-    return outline.last_time > _deadline(marker, outline)
+    return outline.began <= _skewed_after(marker) and outline.last_time > marker.wall_time
 
 
-def _deadline(marker: Marker, outline: Outline) -> float:
-    """The time, by the clock of a file that is not listed, after which its summaries are new."""
-    skewed = marker.sizes is None and outline.began > marker.wall_time + _NAME_RESOLUTION
-    return marker.wall_time if marker.wall_time > 0 and not skewed else math.inf
+def _skewed_after(marker: Marker) -> float:
+    """The times of a file that began later than this cannot be compared with the marker's."""
+    if not 0 < marker.wall_time < math.inf:
+        return -math.inf
+    return marker.wall_time + _NAME_RESOLUTION if marker.sizes is None else math.inf
 
 
 def drop_the_same(one: Plan, other: Plan, outlines: Mapping[str, Outline]) -> bool:

@@ -7,6 +7,7 @@ it held; if not, the caller reads again from where it began.
 
 import copy
 import itertools
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +25,7 @@ from tbwriter._read.event_file import EventFile
 from tbwriter._read.restarts import Cut, Outline, Plan, drop_the_same, plan_purge, surviving
 from tbwriter._series import Damage
 from tbwriter._signals import ignoring
-from tbwriter._storage import may_begin_with_marker, store_of
+from tbwriter._storage import is_own_file, is_resumed_file, store_of
 
 _LEADING_RECORDS = 8  # no known writer puts more in front of its marker
 
@@ -74,15 +75,16 @@ class RunCursor:
     def guess_plan(self, locations: Sequence[str]) -> Plan:
         """The plan from what has been read, and from the first records of the other files."""
         outlines: dict[str, Outline] = {}
-        for location in reversed(locations):
+        for location in locations:
+            name = os.path.basename(location)
             if location in self._files:
                 outline = self._files[location].outline
-            elif location == locations[0] and not any(o.markers for o in outlines.values()):
-                outline = Outline()  # nothing lies before it, and nothing cuts it
+            elif not outlines and not (is_resumed_file(name) and len(locations) > 1):
+                outline = Outline()  # no file lies before it, and it is seldom anyone's peer
             else:
                 outline = _guess_outline(location)
-            outlines[os.path.basename(location)] = outline
-        return plan_purge(dict(reversed(outlines.items())))
+            outlines[name] = outline
+        return plan_purge(outlines)
 
     def corrected(self, plan: Plan, locations: Sequence[str]) -> Plan | None:
         """After a pass: the right plan, if `plan` abandoned anything else than it does."""
@@ -143,8 +145,8 @@ def _note(
 def _marked(
     cuts: Sequence[Cut], places: Array, points: Points, owners: Array, others: list[NonScalar]
 ) -> tuple[Array | None, list[tuple[NonScalar, bool]]]:
-    cuts = [cut for cut in cuts if cut.stop > places[0]] if cuts else cuts
-    if not cuts:
+    first = int(places[0])
+    if not any(cut.stop > first for cut in cuts):
         return None, [(other, True) for other in others]
     kept = surviving(cuts, places.take(owners), points.steps, points.wall_times)
     if not others:
@@ -156,13 +158,13 @@ def _marked(
 
 def _guess_outline(location: str) -> Outline:
     """Assumes that a marker can only begin a file, and that summaries fill the rest of it."""
-    store, outline = store_of(location), Outline()
-    if store.remote and not may_begin_with_marker(os.path.basename(location)):
+    store, name, outline = store_of(location), os.path.basename(location), Outline()
+    if store.remote and is_own_file(name) and not is_resumed_file(name):
         return Outline(first_summary=0, last_summary=0)  # a request costs more than it can tell
     with ignoring(StorageError, BadValueError), store.open(location) as (read, size):
         for place, payload in itertools.islice(leading_payloads(read, size), _LEADING_RECORDS):
             event = parse_event(payload)
-            if place == 0:
+            if place == 0 and math.isfinite(event.wall_time):
                 outline.began = event.wall_time
             if event.HasField("summary"):
                 outline.first_summary, outline.last_summary = place, size - 1

@@ -23,9 +23,13 @@ def is_event_file(name: str) -> bool:
     return "tfevents" in name and not (name.endswith(".profile-empty") or _COPY.fullmatch(name))
 
 
-def may_begin_with_marker(name: str) -> bool:
+def is_own_file(name: str) -> bool:
+    return ".tbwriter." in name
+
+
+def is_resumed_file(name: str) -> bool:
     """Our own files that begin with a restart marker say so in their names."""
-    return ".tbwriter." not in name or ".resumed" in name
+    return ".resumed" in name
 
 
 def file_names(directory: str) -> list[str]:
