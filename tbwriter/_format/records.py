@@ -132,7 +132,7 @@ def _chain(data: bytes) -> Array:
     """
     guesses, lengths = _guess_headers(data)
     ends = guesses + lengths + OVERHEAD
-    breaks = np.append(np.flatnonzero(ends[:-1] != guesses[1:]), len(guesses) - 1)
+    breaks = np.concatenate([(ends[:-1] != guesses[1:]).nonzero()[0], [len(guesses) - 1]])
     pieces: list[Array | list[int]] = [[0]]
     offset = 0
     while offset + OVERHEAD <= len(data):

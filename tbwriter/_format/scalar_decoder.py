@@ -79,12 +79,12 @@ class ScalarDecoder:
     def decode(self, records: Records) -> tuple[Points, Array, Findings]:
         """Return the points, the index of each point's record, and everything else."""
         findings = Findings()
-        everything = np.arange(len(records.starts))
-        if records.size < self._vector_bytes or len(everything) < _VECTOR_EVENTS:
-            return *self._decode_plainly(records, everything, findings), findings
+        count = len(records.starts)
+        if records.size < self._vector_bytes or count < _VECTOR_EVENTS:
+            return *self._decode_plainly(records, np.arange(count), findings), findings
         points, owners, decoded = self._decode_regular(records)
         if not decoded.all():
-            more, more_owners = self._decode_plainly(records, everything[~decoded], findings)
+            more, more_owners = self._decode_plainly(records, (~decoded).nonzero()[0], findings)
             if len(more_owners):
                 places = owners.searchsorted(more_owners)
                 dtype = np.result_type(points.values, more.values)
@@ -207,7 +207,7 @@ def _split_values(
     is not just a series of small values, or that has so many more than the others that rounds
     would cost more than protobuf does.
     """
-    active = np.flatnonzero(regular)
+    (active,) = regular.nonzero()
     if len(active) < len(regular):
         cursor, ends = cursor[active], ends[active]
     rounds = []

@@ -105,7 +105,7 @@ class FormTable:
     def _look_up(self, hashes: Array) -> tuple[Array, Array]:
         """The form index for each hash, and the positions of the hashes that have none."""
         index = self._slots.take(_slot(hashes)).astype(np.intp)
-        missed = np.flatnonzero(self._hashes.take(index) != hashes)
+        (missed,) = (self._hashes.take(index) != hashes).nonzero()
         if len(missed):  # new, or sharing a slot with another form
             places = self._hashes.searchsorted(hashes[missed], sorter=self._sorted)
             index[missed] = self._sorted.take(places, mode="clip")

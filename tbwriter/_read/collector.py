@@ -61,7 +61,7 @@ class Collector:
 
     def add(self, points: Points, kept: Array | None) -> None:
         """`kept` says which of the points no restart abandoned; None for all."""
-        points = points._replace(tag_ids=self._numbered(points.tag_ids))
+        points = Points(self._numbered(points.tag_ids), *points[1:])
         if self._query.tags.names is not None:
             wanted = points.tag_ids != _UNWANTED
             kept = wanted if kept is None else kept & wanted
@@ -95,11 +95,13 @@ class Collector:
     def _numbered(self, tag_ids: Array) -> Array:
         """The number of each point's tag in this pass, or `_UNWANTED`."""
         if new := len(self._ids) - len(self._number_of_id):
-            self._number_of_id = np.append(self._number_of_id, np.full(new, _UNSEEN, np.int32))
+            self._number_of_id = np.concatenate(
+                [self._number_of_id, np.full(new, _UNSEEN, np.int32)]
+            )
         numbers = self._number_of_id.take(tag_ids)
         if numbers.min(initial=0) != _UNSEEN:
             return numbers
-        unseen = np.flatnonzero(np.bincount(tag_ids[numbers == _UNSEEN])).tolist()
+        unseen = np.bincount(tag_ids[numbers == _UNSEEN]).nonzero()[0].tolist()
         for tag, wide in map(self._ids.__getitem__, unseen):
             self.tags[tag] = wide or self.tags.get(tag, False)
         chosen, known = self._query.tags.among(self.tags), self._numbers
@@ -115,7 +117,8 @@ class Collector:
         waiting, self._waiting = self._waiting, 0
         if not waiting:
             return
-        numbers, *columns = map(np.concatenate, zip(*batches, strict=True))
+        joined = map(np.concatenate, zip(*batches, strict=True))
+        numbers, *columns = joined if len(batches) > 1 else batches[0]
         counts = np.bincount(numbers)
         # NumPy sorts integers of one or two bytes in linear time.
         order = numbers.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")

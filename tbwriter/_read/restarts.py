@@ -130,10 +130,14 @@ def surviving(cuts: Sequence[Cut], places: Array, steps: Array, wall_times: Arra
     """Which of some summaries of one file no cut abandons. `places` does not decrease."""
     kept = np.ones(len(steps), bool)
     for cut in cuts if len(steps) else ():
-        start, stop = places.searchsorted((cut.start, min(cut.stop, places[-1] + 1)))
+        start, stop = _count_below(places, cut.start), _count_below(places, cut.stop)
         spared = steps[start:stop] < cut.step
         later = wall_times[start:stop] > cut.until
         kept[start:stop] &= spared | later
         if stop - start == len(steps) and not later.any():
             break  # the other cuts have higher steps, so they abandon nothing more
     return kept
+
+
+def _count_below(places: Array, offset: float) -> int:
+    return len(places) if offset > int(places[-1]) else int(places.searchsorted(max(offset, 0)))

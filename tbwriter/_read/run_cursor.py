@@ -110,9 +110,12 @@ class RunCursor:
                     yield file.cursor.invalid(records, index, reason)
                 self.hparams = self.hparams or findings.hparams  # as in TensorBoard, the first wins
                 restarts = _note(file, records, points, owners, findings)
-                places = records.starts + (file.cursor.batch_offset - HEADER_SIZE)
-                kept, others = _marked(plan.get(name, ()), places, points, owners, findings.others)
-                yield Batch(name, points, owners, kept, others, restarts)
+                others = [(other, True) for other in findings.others]
+                batch = Batch(name, points, owners, None, others, restarts)
+                cuts, offset = plan.get(name, ()), file.cursor.batch_offset
+                if any(cut.stop > max(offset, file.outline.first_summary) for cut in cuts):
+                    batch = _marked(batch, cuts, records.starts + (offset - HEADER_SIZE))
+                yield batch
 
 
 def _note(
@@ -142,18 +145,16 @@ def _note(
     return [marker.step for _, marker in markers]
 
 
-def _marked(
-    cuts: Sequence[Cut], places: Array, points: Points, owners: Array, others: list[NonScalar]
-) -> tuple[Array | None, list[tuple[NonScalar, bool]]]:
-    first = int(places[0])
-    if not any(cut.stop > first for cut in cuts):
-        return None, [(other, True) for other in others]
-    kept = surviving(cuts, places.take(owners), points.steps, points.wall_times)
+def _marked(batch: Batch, cuts: Sequence[Cut], places: Array) -> Batch:
+    """The batch with what the cuts abandon marked. `places` are the offsets of its records."""
+    points, others = batch.points, [other for other, _ in batch.others]
+    kept = surviving(cuts, places.take(batch.owners), points.steps, points.wall_times)
     if not others:
-        return kept, []
-    records, _, _, steps, times = map(list, zip(*others, strict=True))
-    verdicts = surviving(cuts, places.take(records), np.array(steps), np.array(times))
-    return kept, list(zip(others, verdicts.tolist(), strict=True))
+        return batch._replace(kept=kept)
+    rows = ((other.record, other.step, other.wall_time) for other in others)
+    records, steps, times = map(np.array, zip(*rows, strict=True))
+    verdicts = surviving(cuts, places.take(records), steps, times).tolist()
+    return batch._replace(kept=kept, others=list(zip(others, verdicts, strict=True)))
 
 
 def _guess_outline(location: str) -> Outline:

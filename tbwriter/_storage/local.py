@@ -25,9 +25,10 @@ class LocalStore(Store):
         """Any text is a path."""
 
     def is_directory(self, location: str) -> bool:
-        if not os.path.lexists(location):
+        found = os.path.isdir(location)
+        if not (found or os.path.lexists(location)):
             raise NotFoundError(f"{location} does not exist")
-        return os.path.isdir(location)
+        return found
 
     def list(self, directory: str) -> list[Entry]:
         with reading(directory), os.scandir(directory) as entries:

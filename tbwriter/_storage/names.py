@@ -42,8 +42,8 @@ def event_files(location: str) -> list[str]:
     store = store_of(location)
     if not store.is_directory(location):
         return [location]
-    ordered = sorted(filter(is_event_file, file_names(location)), key=_writing_order)
-    return [store.join(location, name) for name in ordered]
+    names = list(filter(is_event_file, file_names(location)))
+    return [store.join(location, name) for name in _in_writing_order(names)]
 
 
 def event_file_sizes(directory: str) -> dict[str, int]:
@@ -57,7 +57,7 @@ def event_file_sizes(directory: str) -> dict[str, int]:
         if is_event_file(name) and not is_directory:
             with ignoring(StorageError):
                 sizes[name] = store.size(store.join(directory, name)) if size is None else size
-    return {name: sizes[name] for name in sorted(sizes, key=_writing_order)}
+    return {name: sizes[name] for name in _in_writing_order(list(sizes))}
 
 
 def writer_of(name: str) -> str:
@@ -90,6 +90,10 @@ def natural_key(name: str) -> tuple[list[Any], str]:
     parts: list[Any] = _NUMBER.split(name)
     parts[1::2] = [int(part) if part.isdigit() else float(part) for part in parts[1::2]]
     return parts, name
+
+
+def _in_writing_order(names: list[str]) -> list[str]:
+    return sorted(names, key=_writing_order) if len(names) > 1 else names
 
 
 def _writing_order(name: str) -> tuple[int, Any]:

@@ -17,7 +17,6 @@ from tests.support.records import record, restart, scalar, write_file
 
 ENCODINGS = [
     ({"dtype": types.DT_FLOAT, "float_val": [1.5]}, 1.5, np.float32),
-    ({"dtype": types.DT_FLOAT}, 0, np.float32),
     ({"dtype": types.DT_DOUBLE, "double_val": [0.1]}, 0.1, np.float64),
     ({"dtype": types.DT_HALF, "half_val": [0x3E00]}, 1.5, np.float32),
     ({"dtype": types.DT_BFLOAT16, "half_val": [0x3FC0]}, 1.5, np.float32),
@@ -44,6 +43,13 @@ def test_tensor_scalars_with_metadata_on_the_first_only(tmp_path, fields, value,
     series = read_tb(write_file(tmp_path, events))["x"]
     assert series.value.tolist() == [value] * count
     assert (series.value.dtype, series.step.dtype) == (dtype, np.int64)
+
+
+def test_a_scalar_without_a_value_is_damage(tmp_path):
+    event = Event(wall_time=1)
+    event.summary.value.add(tag="x").tensor.dtype = types.DT_FLOAT
+    with pytest.raises(tbwriter.DamageError, match="0 values"):
+        read_tb(write_file(tmp_path, [event]), on_damage="raise")
 
 
 def test_what_is_not_a_scalar_is_left_out(tmp_path):
@@ -170,3 +176,21 @@ def test_reading_leaves_nothing_for_the_garbage_collector(tmp_path):
     gc.collect()
     assert len(read_tb(tmp_path)["x"]) == 1000
     assert gc.collect() == 0
+
+
+def test_a_glob_that_a_later_file_has_as_a_tag_is_a_name(tmp_path):
+    write_file(tmp_path, [scalar("a1", 0), scalar("b1", 0)], "tfevents.1")
+    write_file(tmp_path, [scalar("a[1]", 0)], "tfevents.2")
+    run = read_tb(tmp_path, ["a[1]", "b[1]"])
+    assert list(run) == ["a[1]", "b1"]
+    with pytest.raises(KeyError, match="what tags= selected"):
+        run["a1"]
+
+
+def test_a_tag_that_becomes_wide_after_many_points(tmp_path, monkeypatch):
+    monkeypatch.setattr(collector, "_BLOCK_POINTS", 100)
+    wide = Event(wall_time=1)
+    wide.summary.value.add(tag="x", tensor=TensorProto(dtype=types.DT_DOUBLE, double_val=[0.1]))
+    write_file(tmp_path, [scalar("x", 0.5)] * 200, "tfevents.1")
+    write_file(tmp_path, [wide], "tfevents.2")
+    assert read_tb(tmp_path)["x"].value.tolist() == [0.5] * 200 + [0.1]
