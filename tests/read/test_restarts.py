@@ -35,7 +35,8 @@ class Writer:
         if self.name is None or "://" in self.directory:
             Writer.made += 1
             self.name = f"tfevents.{Writer.made}.tbwriter.host.1.{self.token}{suffix}"
-        with self.store.open(f"{self.path}/{self.name}", "ab") as file:
+        path = f"{self.path}/{self.name}"
+        with self.store.open(path, "ab" if self.store.exists(path) else "wb") as file:
             file.write(data)
 
     def log(self, tag, steps, time=1.0):
