@@ -15,4 +15,4 @@ def test_a_trainer_and_an_evaluator_resume_twice_from_one_checkpoint(tmp_path):
                     trainer.add_scalar("train", 0, step)
                     evaluator.add_scalar("eval", 0, step)
         read = {tag: series.step.tolist() for tag, series in read_tb(tmp_path).items()}
-        assert read == dict.fromkeys(("eval", "train"), list(range(steps.stop)))
+        assert read == {key: list(range(steps.stop)) for key in ("eval", "train")}
