@@ -1,1 +1,1 @@
-"""Text logs: progress tables and monitor files, as programs write and spreadsheets save them."""
+"""Text logs: progress tables and monitor files, read and written."""

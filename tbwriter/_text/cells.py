@@ -25,11 +25,6 @@ def row(values: Iterable[object]) -> str:
     return f"{text}\n" if text.strip(",") else f'""{text}\n'
 
 
-def header(names: Iterable[str]) -> str:
-    """A first name that starts with a digit is quoted, so that the row is not taken for data."""
-    return re.sub(r"^[0-9][^,\n]*", r'"\g<0>"', row(names))
-
-
 def original_text(text: str) -> str:
     """Undo the apostrophe of `cell`."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

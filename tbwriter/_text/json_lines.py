@@ -1,10 +1,15 @@
 """JSON with an object on each line."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from tbwriter._errors import BadValueError
 from tbwriter._text.table import Table
+
+
+def format_json_line(values: Mapping[str, Any]) -> str:
+    return json.dumps(values, default=str) + "\n"
 
 
 def parse_json_lines(lines: list[str]) -> Table:

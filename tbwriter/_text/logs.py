@@ -9,9 +9,11 @@ import numpy as np
 from tbwriter._errors import BadValueError, NotFoundError, listing
 from tbwriter._format.arrays import Array
 from tbwriter._storage import StrPath, as_location, file_names, join, natural_key, store_of
-from tbwriter._text.delimited import parse_delimited
+from tbwriter._text.dialects import parse_any_dialect
+from tbwriter._text.encoding import read_lines
 from tbwriter._text.json_lines import parse_json_lines
-from tbwriter._text.table import Table, as_column, read_lines
+from tbwriter._text.strict import parse_strictly
+from tbwriter._text.table import Table, as_column
 
 _EPISODE_COLUMNS = ("r", "l", "t")
 
@@ -24,6 +26,9 @@ def read_progress(location: str, *, as_json: bool) -> dict[str, Array]:
 
 def read_monitor(path: StrPath) -> dict[str, Array]:
     """Read the episodes of a monitor file, or of all those in a directory, merged by time.
+
+    Args:
+        path: a `*monitor.csv`, a `*monitor.json`, or a directory of them; a path or a URL.
 
     Returns a column for "r" (the return), "l" (the length), "t" (seconds since the earliest
     file's start) and each keyword. Garbled rows are skipped with a warning.
@@ -70,7 +75,9 @@ def merge_monitors(files: list[str]) -> tuple[float | None, dict[str, Array]]:
 def _read_table(location: str, as_json: bool, numeric: tuple[str, ...] = ()) -> Table:
     lines = read_lines(location)
     try:
-        return parse_json_lines(lines) if as_json else parse_delimited(lines, numeric)
+        if as_json:
+            return parse_json_lines(lines)
+        return parse_strictly(lines, numeric) or parse_any_dialect(lines, numeric)
     except BadValueError as error:
         raise BadValueError(f"cannot read {location}: {error}") from None
 

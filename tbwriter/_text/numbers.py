@@ -9,11 +9,22 @@ from tbwriter._errors import BadValueError
 from tbwriter._text.cells import original_text
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,400}")
-_FLOAT = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)", re.I)
+_FLOAT = re.compile(
+    r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)", re.I | re.A
+)
 _ACCOUNTING = re.compile(r"\(([0-9][0-9.,]*)\)|([0-9][0-9.,]*)-")  # two ways to write a minus
 _BOOLEANS = {"true": True, "false": False}
 _MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "None", "null", "NULL"})
 _SPACES = "' \u2019"  # these group digits and are never a decimal mark
+_GARBLED = re.compile(r"(?=.*[0-9])[-0-9.e]+")
+# One garbled row has a whole UTF-8 file read as single bytes. Its numbers then have these forms
+# of the typographic minus, the group separators and the full-width digits.
+_MISREAD = {
+    sign.encode().decode(encoding, "replace"): sign
+    for sign in "\u2212\u2019\xa0\u2009\u202f" + "".join(map(chr, range(0xFF0B, 0xFF1A)))
+    for encoding in ("windows-1252", "latin-1")
+} | {"\x92": "\u2019"}
+_MISREAD_SIGN = re.compile("|".join(_MISREAD))
 
 
 def _written_with(decimal: str, group: str) -> re.Pattern[str]:
@@ -31,7 +42,8 @@ def decimal_mark(columns: Iterable[Iterable[tuple[int, str]]], delimiter: str) -
     for index, cells in enumerate(columns):
         for line, text in cells:
             if "," in text or ("." in text and not proof["."]):
-                fits = [mark for mark, style in _STYLES.items() if style.fullmatch(text.strip())]
+                plain = _in_ascii(text)
+                fits = [mark for mark, style in _STYLES.items() if style.fullmatch(plain)]
                 if len(fits) == 1 and fits[0] in text:
                     proof[fits[0]].setdefault(index, (line, text))
                 elif fits and fits != ["."] and ("," in text or delimiter == ";"):
@@ -53,17 +65,36 @@ def decimal_mark(columns: Iterable[Iterable[tuple[int, str]]], delimiter: str) -
     return "," if commas else "."
 
 
+def _in_ascii(cell: str) -> str:
+    if not cell.isascii():
+        cell = _MISREAD_SIGN.sub(lambda found: _MISREAD[found[0]], cell)
+        cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    return cell.strip()
+
+
+def plain_number(text: str) -> int | float | None:
+    """A number as programs write it."""
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(text) else None
+
+
+def resembles_a_value(text: str) -> bool:
+    """Whether some dialect reads text as a number, a garbled one, a boolean or a gap."""
+    if text in _MISSING or text.lower() in _BOOLEANS:
+        return True
+    return bool(_GARBLED.fullmatch(text)) or is_number(text)
+
+
 def is_number(text: str) -> bool:
     return any(as_number(text, mark) is not None for mark in _STYLES)
 
 
 def as_number(cell: str, mark: str) -> int | float | None:
     text = cell.strip()
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    if _FLOAT.fullmatch(text) and (mark == "." or "." not in text):
-        return float(text)
-    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    if (mark == "." or "." not in text) and (number := plain_number(text)) is not None:
+        return number
+    text = _in_ascii(cell)
     if negative := _ACCOUNTING.fullmatch(text):
         text = f"-{negative[1] or negative[2]}"
     if not _STYLES[mark].fullmatch(text):
@@ -105,7 +136,5 @@ def with_garbled_numbers(columns: Mapping[str, list[Any]], rows: int) -> list[bo
         texts = {index: cell for index, cell in enumerate(cells) if isinstance(cell, str)}
         if 2 * len(texts) < rows - cells.count(None):
             for index, text in texts.items():
-                bad[index] |= bool(
-                    re.fullmatch(r"[-0-9.e]*[0-9][-0-9.e]*", text)
-                ) and not is_number(text)
+                bad[index] |= bool(_GARBLED.fullmatch(text)) and not is_number(text)
     return bad

@@ -1,18 +1,17 @@
-"""A text log as columns, and the one function that reads it from a file."""
+"""A text log as columns."""
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from tbwriter._errors import BadValueError, NotFoundError, warn
+from tbwriter._errors import warn
 from tbwriter._format.arrays import Array
-from tbwriter._storage import store_of
 
-_LINE = re.compile(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")  # Python on Windows has written CR CR LF
-_BOMS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+# A spreadsheet may have split a monitor's header into cells and doubled its quotes.
+_MONITOR_HEADER = re.compile(r'[\s",;]*#\s*\{')
+_T_START = re.compile(r't_start"*\s*:\s*([0-9]+(?:[.,][0-9]+)?)')
 
 
 @dataclass
@@ -24,6 +23,25 @@ class Table:
     garbled: list[int] = field(default_factory=list)  # the lines that were skipped
     doubts: list[str] = field(default_factory=list)  # guesses that the user should know of
     t_start: float | None = None  # from a monitor's header
+
+    def take_monitor_header(self, line: str, *, bare: bool = False) -> bool:
+        """Note `t_start` if the line gives it. With `bare`, only as monitors write it."""
+        is_header = line.startswith("#{") if bare else _MONITOR_HEADER.match(line)
+        if is_header and (start := _T_START.search(line)):
+            self.t_start = float(start[1].replace(",", "."))
+        return self.t_start is not None
+
+    def doubt_commas(self, name: str) -> None:
+        self.doubts.append(f"kept {name!r} as text, as its commas may not be a number's")
+
+    def doubt_first_row(self, header_line: int) -> None:
+        """Text at the top of columns of numbers may be the real header, or a row of units."""
+        mixed = [c for c in self.columns.values() if c[1:] and {*map(type, c[1:])} <= {int, float}]
+        if len(mixed) > 1 and all(isinstance(cells[0], str) for cells in mixed):
+            self.doubts.append(
+                f"took line {header_line} for the column names and line {self.lines[0]} for data, "
+                "although it is text; remove any title or row of units"
+            )
 
     def skip_rows(self, bad: list[bool]) -> None:
         keep = [index for index, is_bad in enumerate(bad) if not is_bad]
@@ -38,31 +56,6 @@ class Table:
             return
         lines = ", ".join(map(str, sorted(self.garbled)[:20])) + ", ..." * (len(self.garbled) > 20)
         warn(f"{location}: skipped {len(self.garbled)} garbled rows, at lines {lines}")
-
-
-def read_lines(location: str) -> list[str]:
-    """The lines of a text file, with their endings."""
-    if store_of(location).is_directory(location):
-        raise NotFoundError(f"{location} is a directory, not a file")
-    with store_of(location).open(location) as (read, size):
-        data = read(0, size)
-    if data.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
-        raise BadValueError(f"{location} is a workbook or an archive; save it as CSV, or unpack it")
-    if data.startswith(b"version https://git-lfs"):
-        raise BadValueError(f"{location} is a Git LFS pointer; run `git lfs pull` to fetch it")
-    try:
-        text = data.decode(_BOMS.get(data[:2], "utf-8-sig"))
-    except UnicodeDecodeError:
-        # Some valid characters beyond ASCII mean that it is UTF-8, with a line cut or garbled.
-        legacy = data.decode(errors="ignore").isascii()
-        text = data.decode("cp1252" if legacy else "utf-8-sig", errors="backslashreplace")
-        warn(
-            f"{location} is not valid UTF-8; "
-            + ("read it as Windows-1252" if legacy else "escaped its bad bytes")
-        )
-    if text.count("\0") > len(text) / 3 and text[:8].strip("\0") != text[:8]:
-        raise BadValueError(f"{location} is binary, or UTF-16 without a BOM; save it as UTF-8")
-    return _LINE.findall(text.rstrip("\x1a"))
 
 
 def as_column(cells: list[Any]) -> Array:

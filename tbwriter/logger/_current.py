@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from tbwriter._errors import BadValueError, check_choice
+from tbwriter._errors import check_choice
 from tbwriter._ranks import mpi_rank
-from tbwriter._storage import StrPath, as_location, store_of
+from tbwriter._storage import StrPath, as_local_path
 from tbwriter._storage.disk import make_directory
 from tbwriter.logger._logger import DEBUG, ERROR, INFO, WARN, Logger
 from tbwriter.logger._outputs import FORMATS, HumanOutputFormat, make_output_format
@@ -126,12 +126,8 @@ def configure(
     if rank:
         log_suffix += f"-rank{rank:03d}"
     dated = os.path.join(tempfile.gettempdir(), f"openai-{datetime.now():%Y-%m-%d-%H-%M-%S-%f}")
-    directory = as_location(dir or os.environ.get("OPENAI_LOGDIR") or dated, "dir")
-    if store_of(directory).remote:
-        raise BadValueError(
-            f"the logger appends to its files, so it needs a local path: {directory}"
-        )
-    directory = os.path.expanduser(directory)
+    chosen = dir or os.environ.get("OPENAI_LOGDIR") or dated
+    directory = as_local_path(chosen, "dir", "the logger appends to its files")
     make_directory(directory)
     outputs = [make_output_format(name, directory, log_suffix, resume=resume) for name in formats]
     Logger.CURRENT = Logger(directory, outputs)

@@ -1,22 +1,20 @@
 """Where the logger's rows and messages go."""
 
-import json
 import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, TextIO
 
-from tbwriter._errors import BadValueError, NotFoundError, check_choice, for_each
-from tbwriter._read.events import iter_events
-from tbwriter._storage import StrPath, as_location, event_files
-from tbwriter._text import cells
-from tbwriter._text.delimited import split_own_file
-from tbwriter._text.table import read_lines
+from tbwriter._errors import check_choice, for_each
+from tbwriter._read.run_info import RunInfo
+from tbwriter._storage import StrPath, as_location
+from tbwriter._text.json_lines import format_json_line
+from tbwriter._text.progress_file import Header, append_row, take_over
+from tbwriter._text.text_file import TextFile
 from tbwriter._values import as_plain, as_step
 from tbwriter._write.any_value import add_any
 from tbwriter._write.writer import SummaryWriter
-from tbwriter.logger._text_file import TextFile
 
 FORMATS = ("stdout", "log", "csv", "json", "tensorboard")
 _WIDEST = 23
@@ -80,41 +78,32 @@ class JSONOutputFormat(KVWriter):
 
     def writekvs(self, kvs: Mapping[Any, Any]) -> None:
         if kvs:
-            self._file.append(json.dumps(_plain(kvs), default=str) + "\n")
+            self._file.append(format_json_line(_plain(kvs)))
 
 
 class CSVOutputFormat(KVWriter):
     """A column for each key. A new key rewrites the file, which is replaced in one step."""
 
+    _header: Header | None = None  # released pickles have none
+
     def __init__(self, filename: StrPath, *, resume: bool = False) -> None:
         self._file = TextFile(filename, resume=resume)
-        self.keys = self._read()[0]
+        self._header = take_over(self._file)
+        self.keys = self._header.names
 
     def writekvs(self, kvs: Mapping[Any, Any]) -> None:
-        values = _plain(kvs)
-        if self._file.was_touched():  # by another logger on the same directory, say
-            self.keys = self._read()[0]
-        if new := sorted(values.keys() - self.keys):
-            padding = "," * len(new) + "\n"
-            self._file.replace(
-                [cells.header(self.keys + new), *(r + padding for r in self._read()[1])]
-            )
-            self.keys += new
-        if values:
-            self._file.append(cells.row(map(values.get, self.keys)))
-
-    def _read(self) -> tuple[list[str], list[str]]:
-        try:
-            return split_own_file(read_lines(str(self._file.path)))
-        except BadValueError as error:
-            raise BadValueError(f"cannot append to {self._file.path}: {error}") from None
+        known, self._header = self._header, None  # after an error, only the file can tell
+        self._header = append_row(self._file, known, _plain(kvs))
+        if self._header != known:
+            self.keys = self._header.names
 
 
 class TensorBoardOutputFormat(KVWriter):
     """Event files. `step` is the step of the next row; it counts from 1."""
 
     def __init__(self, dir: StrPath, *, resume: bool = False) -> None:
-        self.step = _last_step(as_location(dir, "dir")) + 1 if resume else 1
+        last = RunInfo(as_location(dir, "dir")).refresh().last_step if resume else None
+        self.step = (last or 0) + 1
         self.writer = SummaryWriter(dir)
 
     def writekvs(self, kvs: Mapping[Any, Any]) -> None:
@@ -134,6 +123,7 @@ def make_output_format(
     check_choice("a format", format, FORMATS)
     if format == "stdout":
         return HumanOutputFormat(sys.stdout)
+    ev_dir = as_location(ev_dir, "ev_dir")
     if format == "log":
         return HumanOutputFormat(os.path.join(ev_dir, f"log{log_suffix}.txt"), resume=resume)
     if format == "tensorboard":
@@ -160,14 +150,3 @@ def _for_humans(value: Any) -> str:
 
 def _shorten(text: str) -> str:
     return text if len(text) <= _WIDEST else text[: _WIDEST - 3] + "..."
-
-
-def _last_step(directory: str) -> int:
-    step = 0
-    try:
-        if event_files(directory):
-            for event in iter_events(directory):
-                step = event.step if event.HasField("summary") else step
-    except NotFoundError:
-        pass
-    return step

@@ -1,56 +1,5 @@
-"""A text file that only ever grows, or is replaced whole.
+"""Released pickles of a logger look for `TextFile` here."""
 
-It is open only during a write, so there is nothing to flush, close, or inherit in a fork.
-"""
+from tbwriter._text.text_file import TextFile
 
-import itertools
-import os
-from collections.abc import Iterable
-from pathlib import Path
-
-from tbwriter._storage import StrPath, as_location
-from tbwriter._storage.disk import whole_file
-
-
-class TextFile:
-    def __init__(self, filename: StrPath, *, resume: bool) -> None:
-        """Without `resume`, an earlier `progress.csv` becomes `progress.1.csv`, and so on."""
-        self.path = path = Path(as_location(filename, "filename")).absolute()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not resume and path.is_file() and path.stat().st_size:
-            backups = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(1))
-            path.rename(next(backup for backup in backups if not os.path.lexists(backup)))
-        path.touch()
-        self._as_left: tuple[int, int] | None = None
-
-    def was_touched(self) -> bool:
-        """Whether the file may differ from how the last successful write left it."""
-        if not self.path.exists():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.path.touch()
-        return _state(self.path.stat()) != self._as_left
-
-    def append(self, text: str) -> None:
-        """Add whole lines. A line that a crash or a full disk cut short is ended first."""
-        if self.was_touched() and not self._ends_a_line():
-            text = "\n" + text
-        with self.path.open("ab") as file:
-            file.write(_encode(text))
-        self._as_left = _state(self.path.stat())
-
-    def replace(self, lines: Iterable[str]) -> None:
-        with whole_file(self.path) as file:
-            file.writelines(map(_encode, lines))
-
-    def _ends_a_line(self) -> bool:
-        with self.path.open("a+b") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
-            return file.read() in (b"", b"\n", b"\r")
-
-
-def _state(status: os.stat_result) -> tuple[int, int]:
-    return status.st_ino, status.st_size
-
-
-def _encode(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
+__all__ = ["TextFile"]

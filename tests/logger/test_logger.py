@@ -9,6 +9,7 @@ import pytest
 
 import tbwriter
 from tbwriter import logger
+from tbwriter._text.monitor_file import MonitorFile
 
 
 @pytest.fixture(autouse=True)
@@ -248,7 +249,59 @@ def test_what_the_logger_wrote_reads_back(columns):
 
 def test_a_cut_character_does_not_change_the_files_encoding(tmp_path):
     (tmp_path / "progress.csv").write_bytes("ε,note\n1,é\n2,".encode() + b"\xc3")
-    with pytest.warns(UserWarning, match="escaped its bad bytes"):  # noqa: PT031
+    logger.configure(tmp_path, ["csv"], resume=True)
+    dump({"ε": 3, "new": 0})
+    with pytest.warns(UserWarning, match="1 garbled rows, at lines 3"):
+        frame = logger.read_csv(tmp_path / "progress.csv")
+    assert (frame["ε"].tolist(), frame["note"][0]) == ([1, 3], "é")
+
+
+def test_a_garbled_row_alters_no_other_when_the_file_is_rewritten(tmp_path):
+    (tmp_path / "progress.csv").write_bytes("ε,note\n1,é\n".encode() + b"\xff\x81\n")
+    logger.configure(tmp_path, ["csv"], resume=True)
+    dump({"ε": 2, "new": 0})
+    expected = "ε,note,new\n1,é,\n".encode() + b"\xff\x81,\n2,,0\n"
+    assert (tmp_path / "progress.csv").read_bytes() == expected
+
+
+def test_resume_refuses_utf_16(tmp_path):
+    (tmp_path / "progress.csv").write_text("a\n1\n", encoding="utf-16")
+    with pytest.raises(ValueError, match="saved as UTF-16"):
         logger.configure(tmp_path, ["csv"], resume=True)
-        dump({"ε": 3, "new": 0})
-    assert logger.read_csv(tmp_path / "progress.csv")["ε"].tolist() == [1, 2, 3]
+
+
+def test_resume_ignores_the_steps_that_a_restart_abandoned():
+    with tbwriter.SummaryWriter("out/tb") as writer:
+        writer.add_series("a", np.ones(9), range(1, 10))
+    with tbwriter.SummaryWriter("out/tb", purge_step=4) as writer:
+        writer.add_hparams({"lr": 1})
+    logger.configure("out", ["tensorboard"], resume=True)
+    dump({"a": 2})
+    assert logger.read_tb("out/tb")["a"].tolist() == [1, 1, 1, 2]
+
+
+@pytest.mark.parametrize("directory", ["~/out", "home/out"])
+def test_paths_expand_a_tilde_and_outlast_a_chdir(tmp_path, monkeypatch, directory):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    logger.configure(directory, ["log", "csv", "tensorboard"])
+    logger.get_current().output_formats += [
+        logger.make_output_format("json", directory),
+        logger.CSVOutputFormat(f"{directory}/own.csv"),
+        logger.TensorBoardOutputFormat(f"{directory}/own", resume=True),
+    ]
+    monitor = MonitorFile(f"{directory}/", {"t_start": 0}, ())
+    monitor.close()
+    os.mkdir("elsewhere")
+    monkeypatch.chdir("elsewhere")
+    dump({"a": 1})
+    monitor.write(1.0, 1, 1.0, {})
+    monitor.close()
+    for read, names in (
+        (logger.read_csv, ["progress.csv", "own.csv"]),
+        (logger.read_json, ["progress.json"]),
+        (logger.read_tb, ["tb", "own"]),
+    ):
+        assert all(read(f"~/out/{name}")["a"].tolist() == [1] for name in names)
+    assert tbwriter.read_monitor("~/out")["r"].tolist() == [1]
+    assert "| a | 1 |" in (tmp_path / "home/out/log.txt").read_text()
+    assert (sorted(os.listdir(tmp_path)), os.listdir()) == (["elsewhere", "home"], [])

@@ -8,9 +8,9 @@ import numpy as np
 
 from tbwriter._errors import BadValueError, MissingKeyError, StateError
 from tbwriter._storage import StrPath
+from tbwriter._text.monitor_file import MonitorFile
 from tbwriter._values import as_count, as_real_array
 from tbwriter._write.writer import SummaryWriter
-from tbwriter.integrations.gymnasium._file import MonitorFile
 from tbwriter.integrations.gymnasium._scoreboard import Scoreboard
 
 _EARLY_RESET = "reset came before the episode's end; pass allow_early_resets=True to allow that"

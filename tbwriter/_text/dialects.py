@@ -1,4 +1,4 @@
-"""CSV in any dialect: find the delimiter and the header row, and skip what is garbled."""
+"""CSV that is not strict: guess the delimiter and the header row, and skip what is garbled."""
 
 import contextlib
 import csv
@@ -18,19 +18,16 @@ from tbwriter._text.numbers import (
     parse_text,
     with_garbled_numbers,
 )
+from tbwriter._text.strict import CUT_OFF, ROW_OF_NONE
 from tbwriter._text.table import Table
 
 _SAMPLE_ROWS = 200
-# A spreadsheet may have split a monitor's header into cells and doubled its quotes.
-_MONITOR_HEADER = re.compile(r'[\s",;]*#\s*\{')
-_ROW_OF_NONE = re.compile(r'"",*\s*')  # how `cells.row` tells it from a blank row
-_T_START = re.compile(r't_start"*\s*:\s*([0-9]+(?:[.,][0-9]+)?)')
 
 
 class _Row(NamedTuple):
     line: int
     last_line: int
-    cells: list[str]  # empty if its quotes are broken
+    cells: list[str]  # empty if its quotes are broken, or it was cut off
 
 
 class _Layout(NamedTuple):
@@ -39,12 +36,12 @@ class _Layout(NamedTuple):
     header: _Row
 
 
-def parse_delimited(lines: list[str], numeric: Collection[str] = ()) -> Table:
+def parse_any_dialect(lines: list[str], numeric: Collection[str] = ()) -> Table:
     """`numeric` names columns, in lower case, that the file must have and that hold numbers."""
     table, lines = Table(), list(lines)
     for index, line in enumerate(lines[:20]):
-        if _MONITOR_HEADER.match(line) and (start := _T_START.search(line)):
-            table.t_start, lines[index] = float(start[1].replace(",", ".")), ""
+        if table.take_monitor_header(line):
+            lines[index] = ""
             break
     if lines and re.fullmatch(r'"?sep=."?\s*', lines[0]):  # Excel's hint
         lines[0] = ""
@@ -66,8 +63,8 @@ def _rows(lines: list[str], start: int, delimiter: str, width: int = 0) -> Itera
                 first, last = done + 1, start + reader.line_num
                 if last > first and width and len(cells) != width:
                     break
-                if "".join(cells).strip() or _ROW_OF_NONE.fullmatch(lines[done]):
-                    yield _Row(first, last, cells)
+                if "".join(cells).strip() or ROW_OF_NONE.fullmatch(lines[done]):
+                    yield _Row(first, last, [] if lines[done].startswith(CUT_OFF) else cells)
                 done = last
             else:
                 return
@@ -104,7 +101,7 @@ def _layout(lines: list[str], delimiter: str, known: Collection[str]) -> _Layout
 
 def _is_data(row: _Row, lines: list[str], first: bool) -> bool:
     """Whether a row has too many numbers to be a title or a header."""
-    if first and lines[row.line - 1].startswith('"'):  # how `cells.header` writes numbers
+    if first and lines[row.line - 1].startswith('"'):  # how the logger writes such names
         return False
     parts = row.cells if len(row.cells) > 1 else re.split(f"[{DELIMITERS}]", row.cells[0])
     numbers = [is_number(part) for part in parts if part.strip()]
@@ -138,16 +135,11 @@ def _fill(table: Table, lines: list[str], layout: _Layout, numeric: Collection[s
             raise BadValueError(f"line {header.line} names two columns {name!r}")
         if (delimiter, mark) == (",", ".") and name.lower() not in numeric and may_be_text(cells):
             table.columns[name] = list(map(parse_text, cells))
-            table.doubts.append(f"kept {name!r} as text, as its commas may not be a number's")
+            table.doubt_commas(name)
         else:
             table.columns[name] = parse_column(cells, mark, numeric=name.lower() in numeric)
     table.skip_rows(with_garbled_numbers(table.columns, len(rows)))
-    mixed = [c for c in table.columns.values() if c[1:] and {*map(type, c[1:])} <= {int, float}]
-    if len(mixed) > 1 and all(isinstance(cells[0], str) for cells in mixed):
-        table.doubts.append(
-            f"took line {header.line} for the column names and line {table.lines[0]} for data, "
-            "although it is text; remove any title or row of units"
-        )
+    table.doubt_first_row(header.line)
 
 
 def _names(header: _Row) -> list[str]:
@@ -159,18 +151,17 @@ def _names(header: _Row) -> list[str]:
     ]
 
 
-def split_own_file(lines: list[str]) -> tuple[list[str], list[str]]:
-    """The column names of a file that is to be appended to, and its rows as they are written."""
+def rows_to_append_to(lines: list[str]) -> list[str]:
+    """The header and the rows as they are written, if rows with commas can follow them."""
     with _long_cells():
         header = next(_rows(lines, 0, ","), None)
         if header is None:
-            return [], []
+            return []
         layout = _best_layout(lines)
         if layout is not None and (layout.delimiter, layout.header) != (",", header):
             raise BadValueError("it was saved with another delimiter or with a title; move it away")
         rows = _rows(lines, header.last_line, ",", len(header.cells))
-        texts = ["".join(lines[row.line - 1 : row.last_line]).rstrip("\r\n") for row in rows]
-    return list(map(original_text, header.cells)), texts
+        return ["".join(lines[row.line - 1 : row.last_line]) for row in (header, *rows)]
 
 
 @contextlib.contextmanager

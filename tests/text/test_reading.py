@@ -141,3 +141,27 @@ def test_real_progress_agrees_with_its_event_file(text):
     np.testing.assert_allclose(events, table[events.columns], rtol=1e-6)
     with pytest.raises(ValueError, match="one JSON array"):
         logger.read_json(text / "not-a-log-progress-json" / "progress.json")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'a,b\n"1,234.5",2\n7,3\n',
+        '"a","b"\n"1234.5","2"\n"7","3"\n',
+        'a,b\r\n"1234,5","2,0"\r\n"7,0","3,0"\r\n',
+        "a;b\n1234,5;2\n7;3\n",
+        "Results\na,b\n1234.5,2\n7,3\n",
+        "a,b\n1234.5,2\na,b\n7,3\n",
+    ],
+)
+def test_a_dialect_is_guessed_where_the_strict_reading_fails(tmp_path, content):
+    assert logger.read_csv(saved(tmp_path, content)).to_dict("list") == {
+        "a": [1234.5, 7],
+        "b": [2, 3],
+    }
+
+
+def test_commas_in_a_released_loggers_text_stay_text(tmp_path):
+    with pytest.warns(UserWarning, match="kept '[ab]' as text"):
+        frame = logger.read_csv(saved(tmp_path, 'a,b\n"0,1","0,1"\n"2,3","2,3"\n'))
+    assert frame["a"].tolist() == ["0,1", "2,3"]

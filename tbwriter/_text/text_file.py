@@ -1,0 +1,73 @@
+"""A text file that only ever grows, or is replaced whole.
+
+It is open only during a write, so there is nothing to flush, close, or inherit in a fork.
+"""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterable
+from io import FileIO
+from pathlib import Path
+
+from tbwriter._storage import StrPath, as_local_path
+from tbwriter._storage.disk import whole_file
+
+
+class TextFile:
+    def __init__(self, filename: StrPath, *, resume: bool) -> None:
+        """Without `resume`, an earlier `progress.csv` becomes `progress.1.csv`, and so on."""
+        name = as_local_path(filename, "filename", "the logger appends to its files")
+        self.path = path = Path(name).absolute()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not resume and path.is_file() and path.stat().st_size:
+            backups = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(1))
+            path.rename(next(backup for backup in backups if not os.path.lexists(backup)))
+        path.touch()
+        self._as_left: tuple[int, int] | None = None
+
+    def was_touched(self) -> bool:
+        """Whether the file may differ from how the last successful write left it."""
+        if not self.path.exists():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.touch()
+        return _state(self.path.stat()) != self._as_left
+
+    def append(self, text: str) -> None:
+        """Add whole lines. A line that a crash cut short is ended first."""
+        if self.was_touched() and not self._ends_a_line():
+            text = "\n" + text
+        with FileIO(self.path, "a") as file:
+            append_whole(file, encode(text))
+        self._as_left = _state(self.path.stat())
+
+    def replace(self, lines: Iterable[bytes]) -> None:
+        with whole_file(self.path) as file:
+            file.writelines(lines)
+        self._as_left = _state(self.path.stat())
+
+    def _ends_a_line(self) -> bool:
+        with self.path.open("a+b") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+            return file.read() in (b"", b"\n", b"\r")
+
+
+def append_whole(file: FileIO, data: bytes) -> None:
+    """Append all of it or none: the part of a row that fitted on a full disk would read as data."""
+    written = 0
+    try:
+        while written < len(data):
+            written += file.write(data[written:])
+    finally:
+        if 0 < written < len(data):
+            with contextlib.suppress(OSError):  # the error that is on its way says more
+                if file.tell() == os.fstat(file.fileno()).st_size:  # no other row follows
+                    file.truncate(file.tell() - written)
+
+
+def _state(status: os.stat_result) -> tuple[int, int]:
+    return status.st_ino, status.st_size
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
