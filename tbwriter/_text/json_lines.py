@@ -12,6 +12,11 @@ def format_json_line(values: Mapping[str, Any]) -> str:
     return json.dumps(values, default=str) + "\n"
 
 
+def is_json_line(line: str) -> bool:
+    """Whether a line is an object with keys. A CSV file would have quoted that as a name."""
+    return line.startswith('{"') and isinstance(_load(line), dict)
+
+
 def parse_json_lines(lines: list[str]) -> Table:
     table, rows = Table(), []
     for number, line in enumerate(lines, 1):

@@ -11,7 +11,7 @@ from tbwriter._format.arrays import Array
 from tbwriter._storage import StrPath, as_location, file_names, join, natural_key, store_of
 from tbwriter._text.dialects import parse_any_dialect
 from tbwriter._text.encoding import read_lines
-from tbwriter._text.json_lines import parse_json_lines
+from tbwriter._text.json_lines import is_json_line, parse_json_lines
 from tbwriter._text.strict import parse_strictly
 from tbwriter._text.table import Table, as_column
 
@@ -77,6 +77,8 @@ def _read_table(location: str, as_json: bool, numeric: tuple[str, ...] = ()) -> 
     try:
         if as_json:
             return parse_json_lines(lines)
+        if lines and is_json_line(lines[0]):
+            raise BadValueError("it has a JSON object on its first line, so it is not CSV")
         return parse_strictly(lines, numeric) or parse_any_dialect(lines, numeric)
     except BadValueError as error:
         raise BadValueError(f"cannot read {location}: {error}") from None
@@ -86,6 +88,8 @@ def _read_episodes(location: str) -> Table:
     as_json = location.lower().endswith(".json")
     table = _read_table(location, as_json, _EPISODE_COLUMNS)
     if as_json and isinstance(start := table.columns.get("t_start", [None])[0], int | float):
+        if not abs(start) < math.inf:
+            raise BadValueError(f"cannot read {location}: its t_start is {start}, not a time")
         table.t_start, table.lines = start, table.lines[1:]  # the first object is the header
         rest = {name: cells[1:] for name, cells in table.columns.items()}
         table.columns = {n: cells for n, cells in rest.items() if cells.count(None) < len(cells)}

@@ -140,7 +140,7 @@ def _body(table: Table, rows: Iterable[Row], header: list[str], last_line: int) 
         elif len(cells) == len(header) and any(cells):
             table.lines.append(row.line)
             body.append([""] * len(cells) if ROW_OF_NONE.fullmatch(row.text) else cells)
-        elif any(cells):
+        elif "".join(cells).strip():
             _require(len(cells) < len(header) or "".join(cells[len(header) :]).strip('" '))
             table.garbled.append(row.line)
             misfits += row.line != last_line or len(cells) > len(header)

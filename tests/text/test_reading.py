@@ -21,6 +21,7 @@ RESAVED = {
     "tabs": PLAIN.replace(",", "\t"),
     "hint": "sep=;\n" + SEMICOLONS,
     "blank rows": PLAIN.replace("\n", "\n\n,,,\n"),
+    "spaces only": PLAIN.replace("b\n", "b\n  \n"),
     "title": "Results,,,\nExported,2024,,\n" + PLAIN,
     "title as wide as the table": "My run,seed 3,final,best\n" + PLAIN,
     "spaces": PLAIN.replace(",", ", "),
@@ -64,6 +65,7 @@ def test_a_file_saved_again_gives_the_same_numbers(tmp_path, content):
         ("r,l,r\n1,2,3\n", "two columns 'r'"),
         ("a,b\n1,2\n", "needs the columns r, l and t"),
         ("r,l,t\n$1,2,3\n$1,2,3\n", r"line 2 has '\$1'"),
+        ('{"r": 1, "l": 2}\n', "JSON object on its first line"),
         (b"PK\x03\x04", "workbook"),
     ],
 )
@@ -71,6 +73,13 @@ def test_what_is_ambiguous_is_named(tmp_path, content, message):
     with pytest.raises(tbwriter.Error, match=message) as caught:
         read_monitor(saved(tmp_path, content))
     assert "monitor.csv" in str(caught.value)
+
+
+def test_a_start_that_is_no_time_is_named(tmp_path):
+    with pytest.raises(ValueError, match="its t_start is nan"):
+        read_monitor(
+            saved(tmp_path, '{"t_start": NaN}\n{"r": 1, "l": 1, "t": 1}\n', "monitor.json")
+        )
 
 
 def test_garbled_rows_are_skipped_by_line(tmp_path):
