@@ -88,9 +88,11 @@ def _read_episodes(location: str) -> Table:
     as_json = location.lower().endswith(".json")
     table = _read_table(location, as_json, _EPISODE_COLUMNS)
     if as_json and isinstance(start := table.columns.get("t_start", [None])[0], int | float):
-        if not abs(start) < math.inf:
-            raise BadValueError(f"cannot read {location}: its t_start is {start}, not a time")
-        table.t_start, table.lines = start, table.lines[1:]  # the first object is the header
+        table.lines = table.lines[1:]  # the first object is the header
+        if abs(start) < math.inf:
+            table.t_start = start
+        else:
+            table.doubts.append(f"ignored its t_start, which is {start}")
         rest = {name: cells[1:] for name, cells in table.columns.items()}
         table.columns = {n: cells for n, cells in rest.items() if cells.count(None) < len(cells)}
     for name in _EPISODE_COLUMNS:

@@ -1,7 +1,9 @@
 """Add rows to a `progress.csv`, whose columns grow with the keys that are logged."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from tbwriter._errors import BadValueError
 from tbwriter._text import dialects, strict
@@ -9,10 +11,11 @@ from tbwriter._text.encoding import decode, split_lines
 from tbwriter._text.text_file import TextFile, encode
 
 
-class Header(NamedTuple):
+@dataclass(frozen=True)
+class Header:
     cells: tuple[str, ...] = ()  # as they are written, with their quotes
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return list(map(strict.text_of, self.cells))
 
@@ -21,9 +24,10 @@ class Header(NamedTuple):
         cells = dict(zip(self.names, self.cells, strict=True))
         cells |= {name: strict.format_cell(name) for name in sorted(values.keys() - cells.keys())}
         for name, value in values.items():
-            if strict.needs_quoted_name(value):
+            if isinstance(value, str) and strict.needs_quoted_name(value):
                 cells[name] = strict.format_cell(name, quoted=True)
-        return Header(tuple(cells.values()))
+        needed = Header(tuple(cells.values()))
+        return self if needed == self else needed
 
 
 def take_over(file: TextFile) -> Header:
@@ -41,8 +45,7 @@ def append_row(file: TextFile, header: Header | None, values: Mapping[str, Any])
     if not values:
         return header
     needed = header.widened(values)
-    names = needed.names
-    row = strict.format_row(names, map(values.get, names))
+    row = strict.format_row(needed.names, map(values.get, needed.names))
     if needed == header:
         file.append(row)
     else:

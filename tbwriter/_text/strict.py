@@ -56,7 +56,10 @@ def format_cell(value: object, *, quoted: bool = False) -> str:
 def format_row(names: Iterable[str], values: Iterable[object]) -> str:
     """Text that equals its column's name is quoted, so that it is not taken for a second header."""
     pairs = zip(names, values, strict=True)
-    text = ",".join(format_cell(v, quoted=isinstance(v, str) and v == name) for name, v in pairs)
+    text = ",".join(
+        str(v) if type(v) is float else format_cell(v, quoted=isinstance(v, str) and v == name)
+        for name, v in pairs
+    )
     return f"{text}\n" if text.strip(",") else f'""{text}\n'
 
 
@@ -115,7 +118,7 @@ def _fill(table: Table, lines: list[str], numeric: Collection[str]) -> None:
         cells = [row[index] for row in body]
         values = table.columns[name] = _values(cells)
         _require(name not in numeric or {*map(type, values)} <= {int, float})
-        doubtful = any(map(needs_quoted_name, values))
+        doubtful = any(needs_quoted_name(text_of(each)) for each in cells if "," in each)
         _require(written in (format_cell(name), format_cell(name, quoted=doubtful)))
         if doubtful and not written.startswith('"'):  # a monitor's, or an earlier release's
             _require(lines[0][-2:] != "\r\n" and may_be_text([c.strip('"') for c in cells]))
@@ -149,7 +152,7 @@ def _body(table: Table, rows: Iterable[Row], header: list[str], last_line: int) 
 
 
 def _values(cells: list[str]) -> list[Any]:
-    values = list(map(_value, cells))
+    values = list(map({written: _value(written) for written in {*cells}}.get, cells))
     if str in {*map(type, values)}:  # among text, 007 and 12e56 may be hashes
         pairs = zip(cells, values, strict=True)
         _require(all(type(value) not in (int, float) or str(value) == c for c, value in pairs))
@@ -162,5 +165,5 @@ def _value(written: str) -> Any:
     if written in _CONSTANTS:
         return _CONSTANTS[written]
     text = text_of(written)
-    _require(written.startswith('"') or format_cell(text) == written)
+    _require(format_cell(text, quoted=written.startswith('"')) == written)
     return text

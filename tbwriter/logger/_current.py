@@ -21,6 +21,7 @@ Logger.DEFAULT = Logger.CURRENT = Logger(None, [HumanOutputFormat(sys.stdout)])
 
 
 def get_current() -> Logger:
+    """The logger that this module's functions use."""
     return Logger.CURRENT
 
 
@@ -30,26 +31,46 @@ def get_dir() -> str | None:
 
 
 def logkv(key: Any, val: Any) -> None:
-    """Set a value of the current row. The last one wins."""
+    """Set a value of the current row. The last one wins.
+
+    Args:
+        key: the name of the column.
+        val: a number, text, an array or None.
+    """
     Logger.CURRENT.logkv(key, val)
 
 
 def logkv_mean(key: Any, val: Any) -> None:
-    """Set a value of the current row to the mean of all those given for it."""
+    """Set a value of the current row to the mean of all those given for it.
+
+    Args:
+        key: the name of the column.
+        val: a number. None empties the value and starts the mean again.
+    """
     Logger.CURRENT.logkv_mean(key, val)
 
 
 def logkvs(d: Mapping[Any, Any]) -> None:
+    """Set several values of the current row.
+
+    Args:
+        d: the values by key.
+    """
     for key, val in d.items():
         logkv(key, val)
 
 
 def getkvs() -> dict[Any, Any]:
+    """The values of the current row, by key."""
     return Logger.CURRENT.name2val
 
 
 def dumpkvs(step: int | None = None) -> dict[Any, Any]:
-    """Write the row to each output, clear it, and return it. `step` is for TensorBoard."""
+    """Write the row to each output, clear it, and return it.
+
+    Args:
+        step: the row's step in TensorBoard; by default, one more than the last.
+    """
     # A subclass that was written for baselines overrides `dumpkvs` without arguments.
     return Logger.CURRENT.dumpkvs() if step is None else Logger.CURRENT.dumpkvs(step)
 
@@ -59,33 +80,66 @@ dump_tabular = dumpkvs
 
 
 def log(*args: Any, level: int = INFO) -> None:
-    """Write the arguments, with nothing between them, to the outputs for humans."""
+    """Write the arguments, with nothing between them, to the outputs for humans.
+
+    Args:
+        *args: what to write; each goes through `str`.
+        level: `DEBUG`, `INFO`, `WARN` or `ERROR`.
+    """
     Logger.CURRENT.log(*args, level=level)
 
 
 def debug(*args: Any) -> None:
+    """`log` at the level `DEBUG`.
+
+    Args:
+        *args: what to write; each goes through `str`.
+    """
     log(*args, level=DEBUG)
 
 
 def info(*args: Any) -> None:
+    """`log` at the level `INFO`.
+
+    Args:
+        *args: what to write; each goes through `str`.
+    """
     log(*args, level=INFO)
 
 
 def warn(*args: Any) -> None:
+    """`log` at the level `WARN`.
+
+    Args:
+        *args: what to write; each goes through `str`.
+    """
     log(*args, level=WARN)
 
 
 def error(*args: Any) -> None:
+    """`log` at the level `ERROR`.
+
+    Args:
+        *args: what to write; each goes through `str`.
+    """
     log(*args, level=ERROR)
 
 
 def set_level(level: int) -> None:
-    """Hide messages below `level`. `DISABLED` hides rows too."""
+    """Hide the less important messages.
+
+    Args:
+        level: the lowest level to show. `DISABLED` hides rows too.
+    """
     Logger.CURRENT.set_level(level)
 
 
 class ProfileKV(contextlib.ContextDecorator):
-    """Adds the seconds spent in a `with` block, or in a decorated function, to `wait_<name>`."""
+    """Adds the seconds spent in a `with` block, or in a decorated function, to `wait_<name>`.
+
+    Args:
+        name: what is being timed.
+    """
 
     def __init__(self, name: str) -> None:
         self._key = f"wait_{name}"
@@ -113,6 +167,12 @@ def configure(
 
     With `resume`, earlier files are appended to and the steps continue. Otherwise earlier text
     files move to numbered backups.
+
+    Args:
+        dir: a local directory; else `OPENAI_LOGDIR`, else a dated temporary one.
+        format_strs: the formats; else `OPENAI_LOG_FORMAT`, else stdout, log and csv.
+        log_suffix: goes into each file's name, before its extension.
+        resume: append to earlier files, and continue the steps.
     """
     rank = mpi_rank()
     if format_strs is None and rank:
@@ -149,7 +209,14 @@ def scoped_configure(
     log_suffix: str = "",
     resume: bool = False,
 ) -> Iterator[None]:
-    """`configure` for the length of a `with` block."""
+    """`configure` for the length of a `with` block.
+
+    Args:
+        dir: a local directory; else `OPENAI_LOGDIR`, else a dated temporary one.
+        format_strs: the formats; else `OPENAI_LOG_FORMAT`, else stdout, log and csv.
+        log_suffix: goes into each file's name, before its extension.
+        resume: append to earlier files, and continue the steps.
+    """
     previous = Logger.CURRENT
     configure(dir, format_strs, log_suffix=log_suffix, resume=resume)
     try:

@@ -16,6 +16,15 @@ DISABLED = 50
 
 
 class Logger:
+    """Collects a row of values, and hands rows and messages to its outputs.
+
+    Its methods do what the module's functions of the same names do.
+
+    Args:
+        dir: what `get_dir` returns.
+        output_formats: the outputs.
+    """
+
     DEFAULT: ClassVar["Logger"]
     """Prints to stdout."""
     CURRENT: ClassVar["Logger"]

@@ -41,7 +41,12 @@ class SeqWriter:
 
 
 class HumanOutputFormat(KVWriter, SeqWriter):
-    """Tables and messages, to a file name or to an open stream."""
+    """Tables and messages.
+
+    Args:
+        filename_or_file: a local path, or an open stream.
+        resume: append to an earlier file. Otherwise that moves to a numbered backup.
+    """
 
     def __init__(self, filename_or_file: StrPath | TextIO, *, resume: bool = False) -> None:
         self._target: TextFile | TextIO | None
@@ -71,7 +76,12 @@ class HumanOutputFormat(KVWriter, SeqWriter):
 
 
 class JSONOutputFormat(KVWriter):
-    """An object on each line."""
+    """An object on each line.
+
+    Args:
+        filename: a local path.
+        resume: append to an earlier file. Otherwise that moves to a numbered backup.
+    """
 
     def __init__(self, filename: StrPath, *, resume: bool = False) -> None:
         self._file = TextFile(filename, resume=resume)
@@ -82,24 +92,34 @@ class JSONOutputFormat(KVWriter):
 
 
 class CSVOutputFormat(KVWriter):
-    """A column for each key. A new key rewrites the file, which is replaced in one step."""
+    """A column for each key. A new key rewrites the file, which is replaced in one step.
+
+    Args:
+        filename: a local path.
+        resume: append to an earlier file. Otherwise that moves to a numbered backup.
+    """
 
     _header: Header | None = None  # released pickles have none
 
     def __init__(self, filename: StrPath, *, resume: bool = False) -> None:
         self._file = TextFile(filename, resume=resume)
         self._header = take_over(self._file)
-        self.keys = self._header.names
+        self.keys = list(self._header.names)
 
     def writekvs(self, kvs: Mapping[Any, Any]) -> None:
         known, self._header = self._header, None  # after an error, only the file can tell
         self._header = append_row(self._file, known, _plain(kvs))
         if self._header != known:
-            self.keys = self._header.names
+            self.keys = list(self._header.names)
 
 
 class TensorBoardOutputFormat(KVWriter):
-    """Event files. `step` is the step of the next row; it counts from 1."""
+    """Event files. `step` is the step of the next row; it counts from 1.
+
+    Args:
+        dir: the run's directory.
+        resume: continue after the last step that the run holds.
+    """
 
     def __init__(self, dir: StrPath, *, resume: bool = False) -> None:
         last = RunInfo(as_location(dir, "dir")).refresh().last_step if resume else None
@@ -119,7 +139,14 @@ class TensorBoardOutputFormat(KVWriter):
 def make_output_format(
     format: str, ev_dir: StrPath, log_suffix: str = "", *, resume: bool = False
 ) -> KVWriter:
-    """Make the output "stdout", "log", "csv", "json" or "tensorboard" for a directory."""
+    """Make an output that writes into a directory.
+
+    Args:
+        format: "stdout", "log", "csv", "json" or "tensorboard".
+        ev_dir: the directory.
+        log_suffix: goes into each file's name, before its extension.
+        resume: append to earlier files, and continue the steps.
+    """
     check_choice("a format", format, FORMATS)
     if format == "stdout":
         return HumanOutputFormat(sys.stdout)

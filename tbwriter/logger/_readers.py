@@ -20,19 +20,31 @@ _EMPTY_PER_USED = 100
 
 
 def read_csv(fname: StrPath) -> pandas.DataFrame:
-    """Read a `progress.csv`. Garbled rows are skipped with a warning."""
+    """Read a `progress.csv`. Garbled rows are skipped with a warning.
+
+    Args:
+        fname: a path or a URL.
+    """
     columns = read_progress(as_location(fname, "fname"), as_json=False)
     return require("pandas", "pandas").DataFrame(columns)
 
 
 def read_json(fname: StrPath) -> pandas.DataFrame:
-    """Read a `progress.json`. Garbled rows are skipped with a warning."""
+    """Read a `progress.json`. Garbled rows are skipped with a warning.
+
+    Args:
+        fname: a path or a URL.
+    """
     columns = read_progress(as_location(fname, "fname"), as_json=True)
     return require("pandas", "pandas").DataFrame(columns)
 
 
 def read_tb(path: StrPath) -> pandas.DataFrame:
-    """Read event files as baselines does: row `i` is step `i + 1`, with NaN in the gaps."""
+    """Read event files as baselines does: row `i` is step `i + 1`, with NaN in the gaps.
+
+    Args:
+        path: a run's directory or an event file; a path or a URL.
+    """
     pd = require("pandas", "pandas")
     run = scalars.read_tb(path)
     steps, tags, table = run.to_numpy()

@@ -75,11 +75,10 @@ def test_what_is_ambiguous_is_named(tmp_path, content, message):
     assert "monitor.csv" in str(caught.value)
 
 
-def test_a_start_that_is_no_time_is_named(tmp_path):
-    with pytest.raises(ValueError, match="its t_start is nan"):
-        read_monitor(
-            saved(tmp_path, '{"t_start": NaN}\n{"r": 1, "l": 1, "t": 1}\n', "monitor.json")
-        )
+def test_a_start_that_is_no_time_is_ignored(tmp_path):
+    file = saved(tmp_path, '{"t_start": NaN}\n{"r": 1, "l": 1, "t": 2}\n', "monitor.json")
+    with pytest.warns(UserWarning, match="ignored its t_start, which is nan"):
+        assert read_monitor(file)["t"].tolist() == [2]
 
 
 def test_garbled_rows_are_skipped_by_line(tmp_path):
@@ -168,6 +167,11 @@ def test_a_dialect_is_guessed_where_the_strict_reading_fails(tmp_path, content):
         "a": [1234.5, 7],
         "b": [2, 3],
     }
+
+
+def test_a_quoted_minus_is_a_spreadsheets(tmp_path):
+    """The logger puts an apostrophe in front of such text."""
+    assert logger.read_csv(saved(tmp_path, 'a\n"-1,234.5"\n'))["a"].tolist() == [-1234.5]
 
 
 def test_commas_in_a_released_loggers_text_stay_text(tmp_path):
