@@ -2,8 +2,8 @@
 
 import difflib
 import importlib
+import inspect
 import os
-import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
@@ -115,7 +115,7 @@ def require(module: str, extra: str) -> Any:
 def warn(message: str) -> None:
     """Issue a `UserWarning` that points at the first caller outside this package."""
     level = 1
-    frame: FrameType | None = sys._getframe()
+    frame: FrameType | None = inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)

@@ -137,4 +137,4 @@ class Run(Mapping[str, Series]):
 
 def all_tags(run: Run) -> list[str]:
     """The tags of a run, and those that `tags=` left out of it."""
-    return [*run, *run._unread_tags]
+    return [*run, *run._unread_tags]  # noqa: SLF001

@@ -4,11 +4,9 @@ import math
 from collections import deque
 from typing import Any, NamedTuple
 
-from tbwriter._errors import BadTypeError, NotFoundError, warn
-from tbwriter._read.scalars import read_tb
-from tbwriter._storage import event_files
+from tbwriter._errors import BadTypeError, warn
 from tbwriter._values import as_count, as_float, as_smoothing, as_step, as_tag, as_utf8
-from tbwriter._write.writer import SummaryWriter
+from tbwriter._write.writer import SummaryWriter, run_of
 
 LENGTH_TAG = "episode_length"
 
@@ -78,12 +76,9 @@ class ScoreTracker:
         Scores that the writer's `purge_step` abandoned are left out.
         """
         tracker = cls(writer, **tracker_options)
-        writer.flush()
-        directory, tag = writer._options.directory, tracker._tags[0]
-        try:
-            logged = read_tb(directory, tag).get(tag) if event_files(directory) else None
-        except NotFoundError:  # a rank that does not write
-            logged = None
+        run = run_of(writer)
+        run.flush()
+        logged = None if run.options.discards else run.info.scalars(tracker._tags[0])
         for score in [] if logged is None else logged.value.tolist():
             tracker._statistics.add(score)
         return tracker
@@ -95,18 +90,26 @@ class ScoreTracker:
             score = as_float(score, f"the value of {tag!r}")
         if type(step) is not int or step.bit_length() > 63:
             step = as_step(step, f"the step of {tag!r}")
-        with self._writer._lock():
-            return self._record(score, step)
-
-    def _record(
-        self, score: float, step: int, more_tags: tuple[str, ...] = (), more: tuple[float, ...] = ()
-    ) -> Scores:
-        """Log checked values, and more in the same row. Needs the writer's lock."""
-        scores = self._statistics.add(score)
-        if math.isfinite(score):
-            self._writer._add_row(self._tags + more_tags, scores + more, step)
-            return scores
-        tag = self._tags[0]
-        self._writer._add_row((tag, *more_tags), (score, *more), step)
-        warn(f"{tag!r} is {score} at step {step}; it is logged, and left out of the averages")
+        buffer = run_of(self._writer).buffer
+        with buffer.locked():
+            scores = capture_episode(self, score, step)
+        buffer.attend_if_due()
         return scores
+
+
+def capture_episode(
+    tracker: ScoreTracker,
+    score: float,
+    step: int,
+    more_tags: tuple[str, ...] = (),
+    more: tuple[float, ...] = (),
+) -> Scores:
+    """Capture checked values, and more in the same row. Needs the buffer's lock."""
+    scores, tags = tracker._statistics.add(score), tracker._tags  # noqa: SLF001
+    capture = run_of(tracker._writer).scalars.capture  # noqa: SLF001
+    if math.isfinite(score):
+        capture(tags + more_tags, scores + more, step)
+    else:
+        capture((tags[0], *more_tags), (score, *more), step)
+        warn(f"{tags[0]!r} is {score} at step {step}; it is logged, and left out of the averages")
+    return scores

@@ -4,7 +4,7 @@ import math
 import struct
 
 from google.protobuf.message import DecodeError
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from tbwriter._errors import BadValueError
@@ -25,12 +25,6 @@ def version_record(wall_time: float) -> bytes:
     event = Event(wall_time=wall_time, file_version="brain.Event:2")
     event.source_metadata.writer = "tbwriter"
     return frame(event.SerializeToString())
-
-
-def restart_records(wall_time: float, step: int) -> bytes:
-    """The mark of a restart. It stands twice, as the Python loader ignores a run's first."""
-    event = Event(wall_time=wall_time, step=step, session_log=SessionLog(status=SessionLog.START))
-    return 2 * frame(event.SerializeToString())
 
 
 def wall_time_at(records: Records, index: int) -> float:

@@ -39,6 +39,7 @@ _STEP_KEY = 0x10
 _DOUBLE_TO_END = len(FLOAT_VAL_KEY) + 4  # the float32 follows the double
 _LONGEST_PADDED = 256  # bytes of a template; padding all to a longer one would waste memory
 _VECTOR_POINTS = 128  # below this, a plain loop beats NumPy's fixed costs
+_TAGS_PER_POINT = 4  # copying so many templates costs what the plain loop does for one point
 _SIMPLE_ZERO = Summary.Value(simple_value=0.0).SerializeToString()
 
 
@@ -81,6 +82,7 @@ class RowEncoder:
     def __init__(self) -> None:
         self._bodies: list[bytes] = []  # by tag id, without the number
         self._templates: dict[int, _Templates] = {}
+        self._tags_with_templates = self._points_since_templates = 0
 
     def add_tag(self, tag: str, style: Style) -> int:
         """Return a new id for a tag in one of the float32 styles."""
@@ -90,7 +92,8 @@ class RowEncoder:
 
     def encode(self, rows: Sequence[bytes]) -> bytes | memoryview:
         data = b"".join(rows)
-        few = len(data) - _ROW_HEAD * len(rows) < _POINT * _VECTOR_POINTS
+        points = (len(data) - _ROW_HEAD * len(rows)) // _POINT
+        few = points < _VECTOR_POINTS or self._should_put_off_templates(points)
         if len(data) > ROW.size * len(rows):
             if few:
                 return b"".join(self.encode_one(point) for row in rows for point in _split(row))
@@ -105,6 +108,13 @@ class RowEncoder:
         time, step, tag_id, number = _ROW_PARTS.unpack(row)
         payload = b"".join((b"\x09", time, _step_field(step), self._bodies[tag_id], number))
         return header(len(payload)) + payload + FOOTER.pack(masked_crc(payload))
+
+    def _should_put_off_templates(self, points: int) -> bool:
+        """New tags mean new tables for all tags, so enough points must have come to pay for it."""
+        if len(self._bodies) == self._tags_with_templates:
+            return False
+        self._points_since_templates += points
+        return _TAGS_PER_POINT * self._points_since_templates < len(self._bodies)
 
     def _encode_many(
         self, times: Array, steps: Array, counts: Array | None, ids: Array, values: Array
@@ -163,6 +173,7 @@ class RowEncoder:
             which * shifts[0].size,
             shifts.ravel(),
         )
+        self._tags_with_templates, self._points_since_templates = len(records), 0
         return templates
 
 

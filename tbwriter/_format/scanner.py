@@ -71,7 +71,7 @@ class Scanner:
     def copy(self) -> "Scanner":
         """A scanner at the same place, which moves on its own."""
         twin, starts = copy.copy(self), self._ends.starts
-        twin._ends = _Ends(self._ends.searched, {end: starts[end].copy() for end in starts})
+        twin._ends = _Ends(self._ends.searched, {end: starts[end].copy() for end in starts})  # noqa: SLF001
         return twin
 
     def scan(self, read: Read, size: int) -> Iterator[tuple[int, Records | Gap]]:

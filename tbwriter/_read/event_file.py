@@ -41,7 +41,7 @@ class EventFile:
 
     def copy(self) -> "EventFile":
         twin = copy.copy(self)
-        twin._scanner = self._scanner.copy()
+        twin._scanner = self._scanner.copy()  # noqa: SLF001
         return twin
 
     @property

@@ -60,7 +60,7 @@ class RunCursor:
 
     def copy(self) -> "RunCursor":
         twin = copy.copy(self)
-        twin._files = {location: file.copy() for location, file in self._files.items()}
+        twin._files = {location: file.copy() for location, file in self._files.items()}  # noqa: SLF001
         return twin
 
     @property

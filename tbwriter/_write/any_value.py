@@ -7,7 +7,7 @@ import numpy as np
 from tbwriter._errors import Error
 from tbwriter._values import PLAIN_NUMBERS, as_real_array
 from tbwriter._write.tags import SCALARS
-from tbwriter._write.writer import SummaryWriter
+from tbwriter._write.writer import SummaryWriter, run_of
 
 
 def add_any(writer: SummaryWriter, key: str, value: Any, step: int) -> None:
@@ -17,7 +17,7 @@ def add_any(writer: SummaryWriter, key: str, value: Any, step: int) -> None:
     """
     if value is None:
         return
-    known = writer._tags.kind_of(key)
+    known = run_of(writer).tags.kind_of(key)
     try:
         numbers = value if type(value) in PLAIN_NUMBERS else as_real_array(value, key)
     except Error:

@@ -1,4 +1,4 @@
-"""What a spool needs from the place where its records go."""
+"""What a buffer needs from the place where its records go."""
 
 import threading
 from collections.abc import Callable
@@ -8,63 +8,59 @@ from tbwriter._format.records import Encoded
 Notify = Callable[[str], None]
 
 
-def is_alarm(error: Exception) -> bool:
-    """Whether a signal handler raised it to end a wait. A failed system call has an errno."""
-    return isinstance(error, TimeoutError) and error.errno is None
-
-
 class Destination:
-    """Holds encoded records until `write` stores them. This base class discards them.
+    """Takes records out of a buffer's backlog and stores them. This base class discards them.
 
-    The spool appends whole records to `backlog` while it holds `lock`. Every method may be
+    Any thread may append whole records to the backlog at any time. Every method may be
     re-entered by a signal handler, and raises only `OSError`.
     """
 
-    slow = False
-    """Whether a write takes so long that only the timer and `flush` should make one."""
+    remote = False
+    """Whether writes are so slow that a failed one is tried again only by the timer."""
 
-    def __init__(self, directory: str) -> None:
-        self.directory = directory
-        self.backlog = bytearray()
-        self.lock = threading.RLock()
+    batch = 1 << 18
+    """How many bytes are worth a write before its time is due."""
+
+    def __init__(self, backlog: bytearray) -> None:
+        self._backlog = backlog
+        self._lock = threading.RLock()
 
     def open(self) -> None:
-        """Make the run visible, before it has any records."""
+        """Make the run visible, even if it has no records yet, and `write`."""
+        self.write()
 
-    def write(self) -> None:
-        """Store the backlog. After an error, what was not stored is still held."""
-        with self.lock:
-            self.backlog.clear()
+    def write(self, *, sync: bool = False) -> None:
+        """Store the backlog; with `sync`, so that it survives a power cut.
+
+        After an error, what was not stored is still held.
+        """
+        self._backlog.clear()
 
     def write_directly(self, records: Encoded) -> bool:
-        """If all is well, add `records` to the backlog and try one write. Says if it did."""
+        """Take `records`, and store them if that is simple. Says whether it did store them."""
+        self._backlog.extend(records)
         return False
-
-    def sync(self) -> None:
-        """Make what was written survive a power cut."""
 
     def close(self) -> None:
         """Let go of all resources. A later `write` starts a new file."""
+
+    def abandon(self) -> None:
+        """Let go of all resources without a lock or a write, as a forked child must."""
 
     def look_at_next_write(self) -> None:
         """Have the next `write` check that the file still exists, however recent the last look."""
 
     def waiting(self) -> int:
         """How many bytes are not stored yet."""
-        return len(self.backlog)
+        return len(self._backlog)
 
     def unwritten(self) -> bytes:
-        """The records that are not stored, or not completely."""
-        return bytes(self.backlog)
+        """The records that are not stored. Call it after `close`."""
+        return bytes(self._backlog)
 
-    def put_file(self, name: str, content: bytes) -> None:
-        """Store another file of the run, such as an embedding, whole or not at all."""
-
-    def get_file(self, name: str) -> bytes:
-        """The content of a file of the run; empty if there is none."""
-        return b""
-
-    def after_fork(self) -> None:
-        """Forget all that belongs to the parent process."""
-        self.lock = threading.RLock()
-        self.backlog = bytearray()
+    def is_busy(self) -> bool:
+        """Whether another thread is in the middle of a write."""
+        if not self._lock.acquire(blocking=False):
+            return True
+        self._lock.release()
+        return False

@@ -1,99 +1,67 @@
-"""Event files in an object store, through fsspec.
+"""Event files in an object store.
 
 An object cannot be appended to, so each write uploads a *segment*: a complete event file whose
 name sorts after the last one's. A segment's name and content are fixed before its first upload,
 so trying again can never store a point twice.
 """
 
-import contextlib
 import os
-import posixpath
-import threading
+import sys
 import time
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
 
 from tbwriter._format.events import version_record
-from tbwriter._storage import next_file_name
-from tbwriter._storage.remote import _resolve as open_url
-from tbwriter._write.atomic import Turn
+from tbwriter._signals import ignoring
+from tbwriter._storage import file_names, next_file_name, store_of
 from tbwriter._write.destination import Destination
+from tbwriter._write.signal_safe import Version
 
 
 class ObjectStore(Destination):
-    slow = True
+    remote = True
+    batch = 1 << 23
 
-    def __init__(self, directory: str, suffix: str) -> None:
-        super().__init__(directory)
-        open_url(directory)  # an unknown scheme or a missing package is the caller's mistake
+    def __init__(self, backlog: bytearray, directory: str, suffix: str) -> None:
+        super().__init__(backlog)
+        self._directory, self._store = directory, store_of(directory)
         self._suffix = f".{os.urandom(4).hex()}{suffix}"  # an upload replaces a namesake
         self._names: list[str] = []  # the names that the next one must follow
         self._segments: list[tuple[str, bytes]] = []
-        self._turn = Turn()
-        self._uploading = threading.RLock()  # `lock` is never taken while this is held
+        self._version = Version()
 
     def open(self) -> None:
-        self._cut_segment()
+        with self._lock:
+            self._cut_segment()
         self.write()
 
-    def write(self) -> None:
-        if self.backlog:
-            self._cut_segment()
-        with self._uploading:
-            for segment in self._segments[:]:
-                self.put_file(segment[0], version_record(time.time()) + segment[1])
-                with contextlib.suppress(ValueError):  # a signal handler got there first
-                    self._segments.remove(segment)
+    def write(self, *, sync: bool = False) -> None:
+        if sys.is_finalizing() and self.waiting():  # the client's threads have stopped
+            raise OSError("the interpreter is shutting down; log before the exit hooks end")
+        with self._lock:
+            self._upload()  # first, so that an outage does not pile up segments
+            if self._backlog:
+                self._cut_segment()
+                self._upload()
 
     def waiting(self) -> int:
-        return len(self.backlog) + sum(len(records) for _, records in self._segments[:])
+        return len(self._backlog) + sum(len(records) for _, records in self._segments[:])
 
     def unwritten(self) -> bytes:
-        return b"".join([*(records for _, records in self._segments[:]), self.backlog])
+        return b"".join([*(records for _, records in self._segments[:]), bytes(self._backlog)])
 
-    def put_file(self, name: str, content: bytes) -> None:
-        with self._store() as (filesystem, root):
-            path = posixpath.join(root, name)
-            try:
-                filesystem.pipe_file(path, content)
-            except FileNotFoundError:
-                if filesystem.async_impl:  # an object store: the bucket is missing
-                    raise
-                filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
-                filesystem.pipe_file(path, content)
-
-    def get_file(self, name: str) -> bytes:
-        with self._store() as (filesystem, root), contextlib.suppress(FileNotFoundError):
-            return bytes(filesystem.cat_file(posixpath.join(root, name)))
-        return b""
-
-    def after_fork(self) -> None:
-        super().after_fork()
-        self._segments, self._uploading = [], threading.RLock()
+    def _upload(self) -> None:
+        for segment in self._segments[:]:
+            location = self._store.join(self._directory, segment[0])
+            self._store.write_whole(location, version_record(time.time()) + segment[1])
+            with ignoring(ValueError):  # a signal handler got there first
+                self._segments.remove(segment)
 
     def _cut_segment(self) -> None:
-        if not self._names:
-            with self._store() as (filesystem, root), contextlib.suppress(FileNotFoundError):
-                filesystem.invalidate_cache(root)
-                self._names += map(posixpath.basename, filesystem.ls(root, detail=False))
-        with self.lock:
-            ticket = self._turn.begin()
-            records = bytes(self.backlog)
-            name = next_file_name(self._names, self._suffix)
-            self._turn.commit(
-                ticket,
-                partial(self._segments.append, (name, records)),
-                partial(self.backlog.__delitem__, slice(len(records))),
-                partial(self._names.__setitem__, slice(None), [name]),
-            )
-
-    @contextlib.contextmanager
-    def _store(self) -> Iterator[tuple[Any, str]]:
-        # Looked up each time: fsspec keeps one instance per process, as a fork requires.
-        try:
-            yield open_url(self.directory)
-        except OSError:
-            raise
-        except Exception as error:  # each client library has errors of its own
-            raise OSError(f"{type(error).__name__}: {error}") from error
+        seen = self._version.read()
+        name = next_file_name(self._names or file_names(self._directory), self._suffix)
+        records = bytes(self._backlog)
+        self._version.commit(
+            seen,
+            (self._segments.append, (name, records)),
+            (self._backlog.__delitem__, slice(len(records))),
+            (self._names.__setitem__, slice(None), [name]),
+        )

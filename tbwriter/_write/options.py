@@ -1,4 +1,4 @@
-"""A writer's options, checked once, and the spool that they describe."""
+"""A writer's options, checked once, and the destination that they describe."""
 
 import math
 import os
@@ -10,12 +10,9 @@ from tbwriter._ranks import job_rank
 from tbwriter._storage import StrPath, as_location, host_name, join, store_of
 from tbwriter._values import as_float, as_utf8
 from tbwriter._write import process_hooks
-from tbwriter._write.destination import Destination
+from tbwriter._write.destination import Destination, Notify
 from tbwriter._write.local_file import LocalFile
 from tbwriter._write.object_store import ObjectStore
-from tbwriter._write.spool import Spool
-from tbwriter._write.timer import Timer
-from tbwriter._write.trouble import Trouble
 
 
 class _Default(float):
@@ -28,25 +25,27 @@ _REMOTE_FLUSH_SECS = 60.0
 
 @dataclass(frozen=True)
 class Options:
-    """All that a copy of a writer, in any process, needs to write to the same run."""
+    """Where and how a run is written. Pickles hold it, so a new field needs a default."""
 
     directory: str  # absolute, or a URL
     flush_secs: float
     suffix: str
     raises: bool
     discards: bool  # on the ranks that `ranks="zero"` silences
+    keep_open: bool = True  # whether a local file stays open between writes
 
-    def make_spool(self, timer: Timer) -> Spool:
-        trouble = Trouble(self.directory, raises=self.raises)
-        destination: Destination
+    def make_destination(self, backlog: bytearray, notify: Notify) -> Destination:
         if self.discards:
-            destination = Destination(self.directory)
-        elif store_of(self.directory).remote:
-            destination = ObjectStore(self.directory, self.suffix)
+            return Destination(backlog)
+        if store_of(self.directory).remote:
+            return ObjectStore(backlog, self.directory, self.suffix)
+        return LocalFile(backlog, self.directory, self.suffix, notify, keep_open=self.keep_open)
+
+    def prepare(self) -> None:
+        """Load the store's client. An unknown scheme or a missing package is refused here."""
+        if not self.discards:
+            store_of(self.directory).check(self.directory)
             process_hooks.exit_before_thread_pools()
-        else:
-            destination = LocalFile(self.directory, self.suffix, trouble.notify)
-        return Spool(destination, trouble, timer, buffered=self.flush_secs > 0)
 
 
 def choose_log_dir(
@@ -73,14 +72,14 @@ def make_options(
     check_choice("on_error", on_error, ("raise", "warn"))
     if {*b"/\\\0"} & {*as_utf8(suffix, "filename_suffix")}:
         raise BadValueError(f"filename_suffix must not hold a slash or NUL: {suffix!r}")
-    remote = store_of(log_dir).remote
-    if remote and flush_secs is DEFAULT_FLUSH_SECS:
+    store = store_of(log_dir)
+    if store.remote and flush_secs is DEFAULT_FLUSH_SECS:
         flush_secs = _REMOTE_FLUSH_SECS
     seconds = as_float(flush_secs, "flush_secs")
     if math.isnan(seconds) or seconds < 0:
         raise BadValueError(f"flush_secs must be 0 or more, not {seconds}")
     return Options(
-        directory=log_dir if remote else os.path.abspath(log_dir),
+        directory=store.absolute(log_dir),
         flush_secs=seconds,
         suffix=suffix,
         raises=on_error == "raise",

@@ -1,65 +1,106 @@
-"""Tell every spool when the process forks or ends.
+"""Tell every buffer when the process forks or ends.
 
-The hooks are installed once, for the process, and know the spools only by weak references.
+The hooks are installed once, for the process, and know the buffers only by weak references.
 """
 
 import atexit
 import contextlib
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Iterator
 from typing import Protocol
 
+from tbwriter._signals import reraise_interrupt
+
 
 class Member(Protocol):
+    def before_fork(self) -> None: ...
     def after_fork(self) -> None: ...
-    def before_exit(self, *, last: bool) -> None: ...
+    def before_exit(self) -> None: ...
+    def flush_if_in(self, directory: str) -> None: ...
 
 
 _members: set[weakref.ref[Member]] = set()
-_ending = False
+_ending = not threading.main_thread().is_alive()  # if imported too late for the hooks
 
 
-def enrol(member: Member) -> None:
+def register(member: Member) -> None:
     _members.add(weakref.ref(member, _members.discard))
 
 
+def members() -> Iterator[Member]:
+    return (member for ref in _members.copy() if (member := ref()) is not None)
+
+
 def is_ending() -> bool:
-    """Whether the main thread is done, so that no later flush can be counted on."""
+    """Whether the last exit hook has run, so that no later flush can be counted on."""
     return _ending
+
+
+def on_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
+
+
+def print_error(message: object) -> None:
+    print(f"tbwriter: {message}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def printing_errors() -> Iterator[None]:
+    """For hooks and finalizers, where nobody could catch an error."""
+    try:
+        yield
+    except Exception as error:
+        reraise_interrupt(error)
+        print_error(error)
 
 
 def exit_before_thread_pools() -> None:
     """Flush before `concurrent.futures` shuts down. Cloud clients need its pools to connect.
 
     The hook is private to `threading`, but it is also the only one that runs at the end of every
-    `multiprocessing` child, which skips `atexit`. Hooks run in reverse order of registration.
+    `multiprocessing` child, which may skip `atexit`. Hooks run in reverse order of registration.
     """
     hooks = getattr(threading, "_threading_atexits", None)
     if hooks is not None:
-        with contextlib.suppress(ValueError):
-            hooks.remove(_main_thread_ends)
-        hooks.append(_main_thread_ends)
+        hooks[:] = [*(hook for hook in hooks if hook is not _main_thread_ends), _main_thread_ends]
 
 
-def _each_member() -> Iterator[Member]:
-    return (member for ref in _members.copy() if (member := ref()) is not None)
+def _before_fork() -> None:
+    for member in members():
+        member.before_fork()
 
 
 def _after_fork() -> None:
-    for member in _each_member():
+    for member in members():
         member.after_fork()
 
 
-def _main_thread_ends(*, last: bool = False) -> None:
+def _main_thread_ends() -> None:
+    """Other threads may log for hours yet, so they keep their buffers if a later hook is sure."""
+    process = sys.modules.get("multiprocessing.process")
+    if process is not None and process.parent_process() is not None:
+        _end()
+    else:
+        atexit.register(_end)  # again, so that it comes before all other such hooks
+        _flush_all()
+
+
+def _end() -> None:
     global _ending
-    _ending = True
-    for member in _each_member():
-        member.before_exit(last=last)
+    if not _ending:
+        _ending = True
+        _flush_all()
 
 
-atexit.register(_main_thread_ends, last=True)
+def _flush_all() -> None:
+    for member in members():
+        member.before_exit()
+
+
+atexit.register(_end)
 exit_before_thread_pools()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

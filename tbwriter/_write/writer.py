@@ -1,30 +1,150 @@
-"""`SummaryWriter`: a facade that hands each kind of summary to its builder."""
+"""`SummaryWriter`: a facade that hands each kind of summary to its builder and its `RunWriter`.
+
+A subclass may give its own attributes any name, and override any method. So all state is in
+two attributes that carry the package's name, and no method relies on another that torch's
+writer lacks.
+"""
 
 import os
 import reprlib
-from collections.abc import Mapping, Sequence
-from typing import Any
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from time import time
+from typing import Any, Generic, Literal, TypeVar
 
-from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from tbwriter._errors import BadTypeError, BadValueError, for_each, warn
+from tbwriter._errors import BadTypeError, for_each, warn
 from tbwriter._format.hparams import plain_hparams
 from tbwriter._format.kinds import audio, embedding, graph, histogram, image, mesh, pr_curve, text
 from tbwriter._format.kinds.layout import layout_value
 from tbwriter._format.kinds.tensor import plain_tensor
-from tbwriter._values import as_float, as_step, as_tag, as_wall_time, flatten
-from tbwriter._write.names import check_sub_run_name
-from tbwriter._write.scalar_writer import ScalarWriter, check_moment
-from tbwriter._write.sessions import add_session
+from tbwriter._format.scalar_encoder import ROW
+from tbwriter._signals import reraise_interrupt
+from tbwriter._storage import StrPath, as_location
+from tbwriter._values import PLAIN_NUMBERS, REFUSALS, as_float, as_step, as_tag, flatten
+from tbwriter._write import messages
+from tbwriter._write.hparams import add_hparams
+from tbwriter._write.options import DEFAULT_FLUSH_SECS, choose_log_dir, make_options
+from tbwriter._write.pickles import heritage_in
+from tbwriter._write.projector import store_embedding
+from tbwriter._write.run_writer import RunWriter
+from tbwriter._write.scalars import as_value, check_moment
+from tbwriter._write.sub_runs import check_sub_run_name
+
+_Self = TypeVar("_Self", bound="SummaryWriter")
+_Value = TypeVar("_Value")
+
+_pack_row = ROW.pack
 
 
-class SummaryWriter(ScalarWriter):
+class _Overridable(Generic[_Value]):
+    """A property that an instance's own attribute of the same name replaces."""
+
+    def __init__(self, get: Callable[[Any], _Value]) -> None:
+        self._get, self.__doc__ = get, get.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> _Value:
+        return self if instance is None else self._get(instance)  # type: ignore[return-value]
+
+
+def run_of(writer: "SummaryWriter") -> RunWriter:
+    """The way to a writer's core, for the rest of the package."""
+    return writer._tbwriter_run  # noqa: SLF001
+
+
+class SummaryWriter:
     """Writes a run for TensorBoard, with the methods of `torch.utils.tensorboard.SummaryWriter`.
 
     It may be shared between threads, inherited by a fork, and pickled.
     """
+
+    def __init__(
+        self,
+        log_dir: StrPath | None = None,
+        comment: str = "",
+        purge_step: int | None = None,
+        max_queue: int = 10,
+        flush_secs: float = DEFAULT_FLUSH_SECS,
+        filename_suffix: str = "",
+        *,
+        logdir: StrPath | None = None,
+        on_error: Literal["raise", "warn"] = "raise",
+        ranks: Literal["zero", "each"] | None = None,
+    ) -> None:
+        """Open a new event file in a run directory.
+
+        Args:
+            log_dir: a path or an fsspec URL; by default `runs/<date>_<host><comment>`.
+            comment: ends the default directory's name.
+            purge_step: for a resumed run, the first step that will be logged again.
+            max_queue: accepted for compatibility; it has no effect.
+            flush_secs: the longest that a point waits to reach the operating system; 0 for not
+                at all. For a URL the default is 60.
+            filename_suffix: ends the event file's name.
+            logdir: tensorboardX's spelling of `log_dir`.
+            on_error: whether a failed write raises, or warns and lets training go on.
+            ranks: in a distributed job, "zero" writes on rank 0 only, and "each" gives every
+                rank a sub-run.
+        """
+        self.log_dir = choose_log_dir(log_dir, logdir, comment, ranks)
+        options = make_options(self.log_dir, flush_secs, filename_suffix, on_error, ranks)
+        self.purge_step = None if purge_step is None else as_step(purge_step, "purge_step")
+        self._tbwriter_run = RunWriter.open(options, self.purge_step)
+        self._tbwriter_scalars = self._tbwriter_run.scalars
+
+    def add_scalar(
+        self,
+        tag: str,
+        scalar_value: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        new_style: bool = False,
+        double_precision: bool = False,
+    ) -> None:
+        """Log one number: a Python or NumPy number, or a one-element array or tensor.
+
+        It is stored as float32. `double_precision` stores the float64 too, for `read_tb`.
+        `new_style` stores it as a tensor, as TensorFlow 2 does.
+        """
+        scalars = self._tbwriter_scalars
+        if type(scalar_value) is not float and type(scalar_value) not in PLAIN_NUMBERS:
+            scalar_value = as_value(tag, scalar_value)
+        if walltime is None and not new_style and not double_precision:
+            try:
+                row = _pack_row(time(), global_step, scalars.ids[tag], scalar_value)
+            except (KeyError, struct.error, *REFUSALS) as error:
+                # It is a new tag, or something that the careful path must convert or name.
+                reraise_interrupt(error)
+            else:
+                rows = scalars.rows
+                rows.append(row)
+                if len(rows) > scalars.machine.limit:
+                    scalars.buffer.attend()
+                return
+        scalars.add(tag, scalar_value, global_step, walltime, new_style, double_precision)
+
+    def log(
+        self, values: Mapping[str, Any], step: Any = None, *, walltime: float | None = None
+    ) -> None:
+        """Log several numbers at one step. Nested mappings give tags such as `lr/actor`.
+
+        Without `step`, it counts on from the step of the last `log`.
+        """
+        self._tbwriter_scalars.log(values, step, walltime)
+
+    def add_series(
+        self,
+        tag: str,
+        values: Any,
+        steps: Any,
+        *,
+        walltimes: Any = None,
+        double_precision: bool = False,
+    ) -> None:
+        """Log a whole curve. `steps` is an array or a `range`, as long as `values`."""
+        self._tbwriter_scalars.add_series(tag, values, steps, walltimes, double_precision)
 
     def add_scalars(
         self,
@@ -40,9 +160,8 @@ class SummaryWriter(ScalarWriter):
             (check_sub_run_name(f"{tag.replace('/', '_')}_{key}"), value)
             for key, value in _numbers(tag_scalar_dict, "tag_scalar_dict").items()
         ]
-        for_each(
-            curves, lambda curve: self._sub_run(curve[0]).add_scalar(tag, curve[1], step, walltime)
-        )
+        sub_run = self._tbwriter_run.sub_run
+        for_each(curves, lambda curve: sub_run(curve[0]).scalars.add(tag, curve[1], step, walltime))
 
     def add_hparams(
         self,
@@ -60,15 +179,16 @@ class SummaryWriter(ScalarWriter):
         step = None if global_step is None else as_step(global_step, "global_step")
         metrics = _numbers({} if metric_dict is None else metric_dict, "metric_dict")
         # With torch, people name the run's own directory to keep it from making a sub-run.
-        here = os.path.normpath(run_name or ".") in (".", os.path.normpath(self._options.directory))
+        run, named = self._tbwriter_run, as_location(str(run_name or "."), "run_name")
+        here = os.path.normpath(named) in (".", os.path.normpath(run.options.directory))
         name = None if here else check_sub_run_name(str(run_name))
-        add_session(self, plain_hparams(hparam_dict), metrics, step, name)
+        add_hparams(run, plain_hparams(hparam_dict), metrics, step, name)
 
     def add_tensor(
         self, tag: str, tensor: Any, global_step: Any = None, walltime: float | None = None
     ) -> None:
         """Store an array of any shape, for `read_summaries`."""
-        self._add(plain_tensor(as_tag(tag), tensor), global_step, walltime)
+        self._tbwriter_run.add_value(plain_tensor(as_tag(tag), tensor), global_step, walltime)
 
     def add_histogram(
         self,
@@ -80,7 +200,8 @@ class SummaryWriter(ScalarWriter):
         max_bins: int | None = None,
     ) -> None:
         """`bins` is "tensorflow", or anything that `numpy.histogram` takes."""
-        self._add(histogram.histogram(as_tag(tag), values, bins, max_bins), global_step, walltime)
+        value = histogram.histogram(as_tag(tag), values, bins, max_bins)
+        self._tbwriter_run.add_value(value, global_step, walltime)
 
     def add_histogram_raw(
         self,
@@ -98,7 +219,7 @@ class SummaryWriter(ScalarWriter):
         """`bucket_limits` are the buckets' right edges."""
         totals = (min, max, num, sum, sum_squares)
         value = histogram.raw_histogram(as_tag(tag), totals, bucket_limits, bucket_counts)
-        self._add(value, global_step, walltime)
+        self._tbwriter_run.add_value(value, global_step, walltime)
 
     def add_image(
         self,
@@ -109,7 +230,8 @@ class SummaryWriter(ScalarWriter):
         dataformats: str = "CHW",
     ) -> None:
         """Floats range from 0 to 1, and integers from 0 to 255."""
-        self._add(image.image(as_tag(tag), img_tensor, dataformats), global_step, walltime)
+        value = image.image(as_tag(tag), img_tensor, dataformats)
+        self._tbwriter_run.add_value(value, global_step, walltime)
 
     def add_images(
         self,
@@ -120,7 +242,8 @@ class SummaryWriter(ScalarWriter):
         dataformats: str = "NCHW",
     ) -> None:
         """Log a batch as one picture, eight to a row."""
-        self._add(image.image(as_tag(tag), img_tensor, dataformats), global_step, walltime)
+        value = image.image(as_tag(tag), img_tensor, dataformats)
+        self._tbwriter_run.add_value(value, global_step, walltime)
 
     def add_image_with_boxes(
         self,
@@ -137,7 +260,7 @@ class SummaryWriter(ScalarWriter):
         value = image.image_with_boxes(
             as_tag(tag), img_tensor, box_tensor, rescale, dataformats, labels
         )
-        self._add(value, global_step, walltime)
+        self._tbwriter_run.add_value(value, global_step, walltime)
 
     def add_figure(
         self,
@@ -148,7 +271,8 @@ class SummaryWriter(ScalarWriter):
         walltime: float | None = None,
     ) -> None:
         """Log a matplotlib figure, or a list of them, as an image."""
-        self._add(image.figure(as_tag(tag), figure, close), global_step, walltime)
+        value = image.figure(as_tag(tag), figure, close)
+        self._tbwriter_run.add_value(value, global_step, walltime)
 
     def add_video(
         self,
@@ -159,7 +283,8 @@ class SummaryWriter(ScalarWriter):
         walltime: float | None = None,
     ) -> None:
         """Log clips of shape (N, T, C, H, W) as one GIF."""
-        self._add(image.video(as_tag(tag), vid_tensor, fps), global_step, walltime)
+        value = image.video(as_tag(tag), vid_tensor, fps)
+        self._tbwriter_run.add_value(value, global_step, walltime)
 
     def add_audio(
         self,
@@ -170,13 +295,14 @@ class SummaryWriter(ScalarWriter):
         walltime: float | None = None,
     ) -> None:
         """Samples range from -1 to 1, or are int16."""
-        self._add(audio.audio(as_tag(tag), snd_tensor, sample_rate), global_step, walltime)
+        value = audio.audio(as_tag(tag), snd_tensor, sample_rate)
+        self._tbwriter_run.add_value(value, global_step, walltime)
 
     def add_text(
         self, tag: str, text_string: str, global_step: Any = None, walltime: float | None = None
     ) -> None:
         """Log Markdown under `<tag>/text_summary`."""
-        self._add(text.text(as_tag(tag), text_string), global_step, walltime)
+        self._tbwriter_run.add_value(text.text(as_tag(tag), text_string), global_step, walltime)
 
     def add_pr_curve(
         self,
@@ -190,7 +316,7 @@ class SummaryWriter(ScalarWriter):
     ) -> None:
         """`labels` are 0 or 1, and `predictions` are probabilities."""
         value = pr_curve.pr_curve(as_tag(tag), labels, predictions, num_thresholds, weights)
-        self._add(value, global_step, walltime)
+        self._tbwriter_run.add_value(value, global_step, walltime)
 
     def add_pr_curve_raw(
         self,
@@ -210,11 +336,11 @@ class SummaryWriter(ScalarWriter):
         positives = (true_positive_counts, false_positive_counts)
         negatives = (true_negative_counts, false_negative_counts)
         value = pr_curve.raw_pr_curve(as_tag(tag), (*positives, *negatives, precision, recall))
-        self._add(value, global_step, walltime)
+        self._tbwriter_run.add_value(value, global_step, walltime)
 
     def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Any]]) -> None:
         """`layout` is `{category: {title: ["Multiline" or "Margin", tags]}}`."""
-        self._add(layout_value(layout), None, None)
+        self._tbwriter_run.add_value(layout_value(layout), None, None)
 
     def add_custom_scalars_multilinechart(
         self, tags: Sequence[str], category: str = "default", title: str = "untitled"
@@ -239,7 +365,9 @@ class SummaryWriter(ScalarWriter):
     ) -> None:
         """All three arrays have the shape (B, N, 3); colours range from 0 to 255."""
         values = mesh.mesh(as_tag(tag), vertices, colors, faces, config_dict)
-        self.add_summary(Summary(value=values), *check_moment(tag, global_step, walltime))
+        step, walltime = check_moment(tag, global_step, walltime)
+        event = Event(wall_time=walltime, step=step, summary=Summary(value=values))
+        self._tbwriter_run.add_event(event)
 
     def add_embedding(
         self,
@@ -253,12 +381,7 @@ class SummaryWriter(ScalarWriter):
         """Give the Projector N points (N, D), with N labels or rows, and images (N, C, H, W)."""
         tag, step = as_tag(tag), as_step(global_step, f"the step of {tag!r}")
         info, files = embedding.embedding(tag, step, mat, metadata, metadata_header, label_img)
-        replaced = False  # with on_error="warn", the block may end early
-        with self._spool.other_files() as folder:
-            config, replaced = embedding.config_with(folder.get_file(embedding.CONFIG_FILE), info)
-            for name, content in [*files.items(), (embedding.CONFIG_FILE, config)]:
-                folder.put_file(name, content)
-        if replaced:
+        if store_embedding(self._tbwriter_run, info, files):
             warn(f"the embedding {tag!r} at step {step} replaces an earlier one; give global_step")
 
     def add_graph(
@@ -270,28 +393,45 @@ class SummaryWriter(ScalarWriter):
     ) -> None:
         """Log a `GraphDef` or its bytes, or trace a torch module on `input_to_model`."""
         for event in graph.graph(model, input_to_model, verbose, use_strict_trace):
-            self.add_event(event)
+            self._tbwriter_run.add_event(messages.timed(event))
 
     def add_onnx_graph(self, prototxt: Any) -> None:
         """Log the graph of an ONNX file."""
-        self.add_event(graph.onnx_graph(prototxt))
+        event = graph.onnx_graph(as_location(prototxt, "prototxt"))
+        self._tbwriter_run.add_event(messages.timed(event))
 
     def add_summary(
         self, summary: Any, global_step: Any = None, walltime: float | None = None
     ) -> None:
         """Log a ready-made `Summary` message, TensorFlow's included, or its bytes."""
-        self.add_event(Event(summary=_own_message(summary, Summary)), global_step, walltime)
+        event = Event(summary=messages.own_copy(summary, Summary))
+        self._tbwriter_run.add_event(messages.timed(event, global_step, walltime))
 
     def add_event(self, event: Any, step: Any = None, walltime: float | None = None) -> None:
         """Log a ready-made `Event`, or its bytes. It keeps the step and time that are not given."""
-        event = _own_message(event, Event)
-        if step is not None:
-            event.step = as_step(step, "the step of an event")
-        if walltime is not None or not event.wall_time:
-            event.wall_time = as_wall_time(walltime, "the walltime of an event")
-        self._add_event(event)
+        event = messages.own_copy(event, Event)
+        self._tbwriter_run.add_event(messages.timed(event, step, walltime))
 
-    @property
+    def flush(self, sync: bool = False) -> None:
+        """Hand every point to the operating system; with `sync`, to the disk.
+
+        It is safe to call from a signal handler.
+        """
+        self._tbwriter_run.flush(sync=sync)
+
+    def close(self) -> None:
+        """Flush, close the file and end the timer. Logging again opens a new file."""
+        self._tbwriter_run.close()
+
+    def get_logdir(self) -> str:
+        return self.log_dir
+
+    @_Overridable
+    def logdir(self) -> str:
+        """tensorboardX's spelling of `log_dir`."""
+        return self.log_dir
+
+    @_Overridable
     def file_writer(self) -> "SummaryWriter":
         """The writer itself, for code that calls `file_writer.add_summary` or `add_event`."""
         return self
@@ -299,26 +439,29 @@ class SummaryWriter(ScalarWriter):
     def _get_file_writer(self) -> "SummaryWriter":  # private in torch, but libraries call it
         return self
 
-    def _add(self, value: Summary.Value, step: Any, walltime: Any) -> None:
-        step, walltime = check_moment(value.tag, step, walltime)
-        event = Event(wall_time=walltime, step=step)
-        event.summary.value.append(value)
-        self._add_event(event)
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"_tbwriter_run": self._tbwriter_run.heritage()}
+        del state["_tbwriter_scalars"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        heritage, attributes = heritage_in(state)
+        for name, value in attributes.items():
+            setattr(self, name, value)
+        self._tbwriter_run = RunWriter(heritage)
+        self._tbwriter_scalars = self._tbwriter_run.scalars
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.log_dir!r})"
 
 
 def _numbers(values: Any, argument: str) -> dict[str, float]:
     if not isinstance(values, Mapping):
         raise BadTypeError(f"{argument} must be a mapping, not {reprlib.repr(values)}")
     return {as_tag(tag): as_float(value, f"the value of {tag!r}") for tag, value in flatten(values)}
-
-
-def _own_message(message: Any, kind: Any) -> Any:
-    """A copy in tensorboard's own class. Other libraries have classes of the same name."""
-    if type(message).__name__ == kind.__name__ and hasattr(message, "SerializeToString"):
-        message = message.SerializeToString()
-    if not isinstance(message, bytes | bytearray | memoryview):
-        raise BadTypeError(f"expected a {kind.__name__} or its bytes, not {reprlib.repr(message)}")
-    try:
-        return kind.FromString(bytes(message))
-    except (DecodeError, UnicodeDecodeError) as error:
-        raise BadValueError(f"the bytes are not a valid {kind.__name__}: {error}") from error

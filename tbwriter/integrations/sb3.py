@@ -1,15 +1,14 @@
 """Stable-Baselines3: `model.set_logger(configure("runs/ppo"))`."""
 
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from stable_baselines3.common import logger as sb3
 
 from tbwriter._errors import for_each
-from tbwriter._storage import StrPath
+from tbwriter._storage import StrPath, as_location
 from tbwriter._write.any_value import add_any
-from tbwriter._write.writer import SummaryWriter
+from tbwriter._write.writer import SummaryWriter, run_of
 
 __all__ = ["OutputFormat", "configure"]
 
@@ -26,7 +25,7 @@ class OutputFormat(sb3.KVWriter):  # type: ignore[misc]
     ) -> None:
         shown = [key for key in key_values if "tensorboard" not in (key_excluded.get(key) or ())]
         for_each(shown, lambda key: self._add(key, key_values[key], step))
-        self.writer._flush_if_quick()  # `learn` never closes its logger
+        run_of(self.writer).flush_if_quick()  # `learn` never closes its logger
 
     def close(self) -> None:
         self.writer.close()
@@ -49,7 +48,7 @@ def configure(
     folder: StrPath, formats: Iterable[str] = ("stdout", "tensorboard"), **writer_options: Any
 ) -> Any:
     """A logger for `model.set_logger`. Formats other than "tensorboard" are SB3's own."""
-    folder = os.fspath(folder)
+    folder = as_location(folder, "folder")
     outputs = [
         OutputFormat(folder, **writer_options)
         if name == "tensorboard"

@@ -10,9 +10,9 @@ from transformers import TrainerCallback
 from tbwriter._errors import for_each
 from tbwriter._storage import StrPath, as_location, join
 from tbwriter._write.any_value import add_any
+from tbwriter._write.hparams import stored_hparams
 from tbwriter._write.options import choose_log_dir
-from tbwriter._write.sessions import stored_hparams
-from tbwriter._write.writer import SummaryWriter
+from tbwriter._write.writer import SummaryWriter, run_of
 
 __all__ = ["Callback"]
 
@@ -35,7 +35,7 @@ class Callback(TrainerCallback):  # type: ignore[misc]
             return
         # After a checkpoint, what was logged beyond it will be logged again.
         writer = self._open(args, state, state.global_step + 1 if state.global_step else None)
-        if not state.global_step or not stored_hparams(writer):
+        if not state.global_step or not stored_hparams(run_of(writer)):
             writer.add_hparams(args.to_dict())  # which hides tokens
             config: Any = getattr(kwargs.get("model"), "config", None)
             if hasattr(config, "to_json_string"):
@@ -45,7 +45,7 @@ class Callback(TrainerCallback):  # type: ignore[misc]
         if state.is_world_process_zero and logs:
             writer = self.writer or self._open(args, state, None)
             for_each(logs, lambda key: add_any(writer, _tag(key), logs[key], state.global_step))
-            writer._flush_if_quick()
+            run_of(writer).flush_if_quick()
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if self.writer is not None:

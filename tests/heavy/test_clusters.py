@@ -11,6 +11,7 @@ from dask.distributed import Client, LocalCluster
 from moto.server import ThreadedMotoServer
 
 from tbwriter import SummaryWriter, read_runs, read_tb
+from tbwriter._write.writer import run_of
 from tests.support.processes import command, run, wait_for
 
 
@@ -93,7 +94,7 @@ def test_s3_with_an_outage_in_mid_run(store):
                 wait_for(lambda: read_tb("s3://bucket/outage"))
                 store.server.stop()
             elif step == 150:
-                wait_for(lambda: writer._spool._trouble.failure)
+                wait_for(lambda: run_of(writer).buffer.errors.failure)
             elif step == 200:
                 with pytest.raises(OSError, match="wait in memory"):
                     writer.flush()

@@ -173,7 +173,8 @@ def test_reading_leaves_nothing_for_the_garbage_collector(tmp_path):
     """A decoder's tables are large, and the collector counts objects, not bytes."""
     write_file(tmp_path, b"".join(record(scalar("x", 1, step)) for step in range(1000)))
     read_tb(tmp_path)
-    gc.collect()
+    while gc.collect():  # finalizers of earlier tests' objects may leave more
+        pass
     assert len(read_tb(tmp_path)["x"]) == 1000
     assert gc.collect() == 0
 

@@ -1,81 +1,75 @@
-"""Interrupt the writer before each of its bytecodes in turn, as a signal handler might."""
+"""What a signal handler may do, and raise, before each bytecode of a call."""
 
 import contextlib
-import gc
 import itertools
 import math
 import os
-import sys
+import signal
 import threading
 
+import numpy as np
 import pytest
 
-import tbwriter
-from tbwriter import SummaryWriter, read_tb
+from tbwriter import ScoreTracker, SummaryWriter, read_tb
+from tbwriter._write import run_writer
+from tbwriter._write.buffer_states import State
+from tbwriter._write.writer import run_of
 from tests.support.disk import disk_holds
+from tests.support.interrupts import ctrl_c, interrupt
+from tests.support.processes import run, wait_for
 
-PACKAGE = os.path.join(os.path.dirname(tbwriter.__file__), "_write")
-
-
-def interrupt(work, handler, moment):
-    """Run `work`, with `handler` before its nth bytecode. Returns whether it got that far."""
-    countdown = itertools.count(-moment)
-    fired = []
-
-    def trace(frame, event, _):
-        if not frame.f_code.co_filename.startswith(PACKAGE):
-            return None
-        frame.f_trace_opcodes = True
-        if event == "opcode" and next(countdown) == 0:
-            fired.append(True)
-            handler()
-        return trace
-
-    previous = sys.gettrace()
-    gc.disable()  # or the interruption may land in an earlier writer's finaliser
-    sys._getframe().f_trace_opcodes = True  # Python 3.12 sends no opcode events without this
-    sys.settrace(trace)
-    try:
-        with contextlib.suppress(KeyboardInterrupt):
-            work()
-    finally:
-        sys.settrace(previous)
-        gc.enable()
-    return bool(fired)
+# Each makes a function that logs "score" at a step.
+CALLS = {
+    "add_scalar": lambda writer: lambda step: writer.add_scalar("score", 1, step),
+    "log": lambda writer: lambda step: writer.log({"score": 1, "more": 2}, step),
+    "record": lambda writer: lambda step, tracker=ScoreTracker(writer): tracker.record(1, step),  # noqa: B008
+    "add_scalars": lambda writer: lambda step: writer.add_scalars("score", {"sub": 1}, step),
+}
+REACTIONS = ("flush", "close", "log", "raise")
+STATES = ("buffered", "unbuffered", "closed", "remote")
 
 
 def logged(directory):
-    series = read_tb(directory, on_damage="raise").get("x")
-    return [] if series is None else series.step.tolist()
+    """The steps of "score". The tags that are logged with it must have the same."""
+    found = read_tb(directory, on_damage="raise")
+    (steps,) = {tuple(series.step) for tag, series in found.items() if tag != "other"} or {()}
+    return list(steps)
 
 
-@pytest.mark.parametrize("reaction", ["flush", "close", "log", "raise"])
-@pytest.mark.parametrize("state", ["buffered", "unbuffered", "closed", "remote"])
-def test_every_point_is_written_once_wherever_a_handler_runs(tmp_path, state, reaction):
-    for moment in itertools.count():
-        directory = f"{'memory://' if state == 'remote' else ''}{tmp_path}/{moment}"
+def has_a_timer_if_it_buffers(core):
+    return core.buffer.machine.state is not State.BUFFERING or (
+        core.buffer._tick in core.scheduler._periods
+        and any(thread.is_alive() for thread in core.scheduler._started.copy())
+    )
+
+
+def check_every_moment(root, call, state, reaction, stride=1):
+    for moment in itertools.count(0, stride):
+        directory = f"{'memory://' if state == 'remote' else ''}{root}/{moment}"
         writer = SummaryWriter(directory, flush_secs=0 if state == "unbuffered" else math.inf)
-        returned = [0]
-        writer.add_scalar("x", 1, 0)
+        log, returned, core = CALLS[call](writer), [0], run_of(writer)
+        log(0)
+        if call == "add_scalars":
+            directory, core = f"{directory}/score_sub", core.sub_run("score_sub")
         if state == "closed":
             writer.close()
 
-        def work(writer=writer, returned=returned):
-            writer.add_scalar("x", 1, 1)
+        def work(writer=writer, returned=returned, log=log):
+            log(1)
             returned.append(1)
             writer.flush()
 
-        def handler(writer=writer, returned=returned, directory=directory):
+        def handler(writer=writer, returned=returned, directory=directory, core=core):
             if reaction == "raise":
                 raise KeyboardInterrupt
             if reaction == "log":
-                writer.add_scalar("other", 1, 0)
+                core.scalars.add("other", 1, 0)
             (writer.close if reaction == "close" else writer.flush)()
             assert logged(directory)[: len(returned)] == returned
 
         fired = interrupt(work, handler, moment)
-        writer.add_scalar("x", 1, 2)
-        assert not writer._spool.limit or writer._timer.has(writer._spool._tick), moment
+        log(2)
+        assert has_a_timer_if_it_buffers(core), moment
         writer.close()
         assert logged(directory) in ([*returned, 2], [0, 1, 2]), moment
         assert ("other" in read_tb(directory)) == (fired and reaction == "log")
@@ -84,12 +78,22 @@ def test_every_point_is_written_once_wherever_a_handler_runs(tmp_path, state, re
     assert moment > 100
 
 
+@pytest.mark.parametrize("reaction", REACTIONS)
+@pytest.mark.parametrize("state", STATES)
+@pytest.mark.parametrize("call", CALLS)
+def test_every_point_is_written_once(tmp_path, monkeypatch, call, state, reaction):
+    """A sample of the moments. tests/heavy tries all of them."""
+    monkeypatch.setattr(run_writer, "_OPEN_SUB_RUNS", 0)
+    check_every_moment(tmp_path, call, state, reaction, stride=101)
+
+
 @pytest.mark.parametrize("flush_secs", [0, math.inf])
 def test_ctrl_c_around_a_short_write_tears_nothing(tmp_path, flush_secs):
-    def ctrl_c():
-        raise KeyboardInterrupt
+    check_a_short_write(tmp_path, flush_secs, stride=11)
 
-    for moment in itertools.count():
+
+def check_a_short_write(tmp_path, flush_secs, stride):
+    for moment in itertools.count(0, stride):
         writer = SummaryWriter(tmp_path / str(moment), flush_secs=flush_secs)
         writer.add_scalar("x", 1, 0)
 
@@ -101,7 +105,7 @@ def test_ctrl_c_around_a_short_write_tears_nothing(tmp_path, flush_secs):
         with disk_holds(95):  # the middle of the second point
             fired = interrupt(work, ctrl_c, moment)
         for call in (lambda writer=writer: writer.add_scalar("x", 1, 2), writer.close):
-            with contextlib.suppress(OSError):  # the failure may not have been told yet
+            with contextlib.suppress(OSError):  # the failure may not have been raised yet
                 call()
         assert logged(writer.log_dir) in ([0, 1, 2], [0, 2] if fired else None), moment
         if not fired:
@@ -109,27 +113,97 @@ def test_ctrl_c_around_a_short_write_tears_nothing(tmp_path, flush_secs):
     assert moment > 100
 
 
-@pytest.mark.parametrize("flush_secs", [0, math.inf])
-def test_an_alarm_is_not_swallowed(tmp_path, flush_secs):
-    def alarm():
-        raise TimeoutError
+def log_in_many_ways(writer, tracker):
+    writer.add_scalar("x", 1.0, 1)
+    writer.add_scalar("x", np.ones(1), None)
+    writer.log({"y": {"z": np.float32(1)}})
+    writer.add_scalars("x", {"a": 1, "b": 2}, 1)
+    writer.add_series("x", [1], [2])
+    writer.add_text("t", "text")
+    writer.add_histogram("h", [1, 2], bins=2)
+    tracker.record(1, 1)
+    writer.flush(sync=True)
 
-    for moment in itertools.count():
-        with SummaryWriter(tmp_path / str(moment), flush_secs=flush_secs) as writer:
-            writer.add_scalar("x", 1, 0)
+
+KINDS = (TimeoutError, OSError, FileExistsError, RuntimeError, ValueError, KeyError, IndexError)
+
+
+def check_that_exceptions_come_out(directory, flush_secs, stride):
+    with SummaryWriter(directory, flush_secs=flush_secs) as writer:
+        tracker = ScoreTracker(writer)
+        for moment, kind in zip(itertools.count(0, stride), itertools.cycle(KINDS)):
+            log_in_many_ways(writer, tracker)
+            error = kind("from the handler")
+
+            def handler(error=error):
+                raise error
+
             try:
-                fired = interrupt(lambda w=writer: w.add_scalar("x", 1, 1), alarm, moment)
-            except TimeoutError:
-                continue
-        assert not fired, moment
-        break
-    assert moment > 20
+                fired = interrupt(lambda: log_in_many_ways(writer, tracker), handler, moment)
+            except Exception as caught:
+                assert caught is error, moment  # noqa: PT017
+            else:
+                assert not fired, moment
+                break
+    assert moment > 1000
+
+
+@pytest.mark.parametrize("scheme", ["", "memory://"])
+def test_a_handlers_exception_comes_out(tmp_path, scheme):
+    check_that_exceptions_come_out(f"{scheme}{tmp_path}", math.inf if scheme else 0, stride=53)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX signals")
+def test_real_signals_leak_no_thread_or_descriptor(tmp_path):
+    script = """
+        import gc, random
+        gc.disable()  # CPython drops an exception that lands in a callback of the collector
+        def handler(signum, frame):
+            del signum, frame
+            raise RuntimeError("stop")
+        signal.signal(signal.SIGALRM, handler)
+        w, rng = tbwriter.SummaryWriter(DIR, flush_secs=999), random.Random(0)
+        before = len(os.listdir("/dev/fd"))
+        for _ in range(500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1e-3))
+                for _ in range(1000):
+                    w.add_scalar("x", 1.0, None)
+                    w.close()
+                sys.exit("the exception was swallowed")
+            except RuntimeError as error:
+                assert str(error) == "stop"
+            assert len(os.listdir("/dev/fd")) <= before + 3
+        w.close()
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(30)
+        while threading.active_count() > 1:
+            time.sleep(0.01)
+    """
+    run(script, tmp_path)
+    assert len(read_tb(tmp_path, on_damage="raise")["x"]) > 100
+
+
+@pytest.mark.parametrize("reaction", ["raise", "log"])
+def test_an_interrupted_close_leaves_one_thread_at_most(tmp_path, reaction):
+    before = threading.active_count(), len(os.listdir("/dev/fd"))
+    writer = SummaryWriter(tmp_path, flush_secs=math.inf)
+    moments = range(0, 900, 7)
+    for moment in moments:
+        writer.add_scalar("x", 1, moment)
+        handler = ctrl_c if reaction == "raise" else lambda: writer.add_scalar("other", 1, 0)
+        interrupt(writer.close, handler, moment)
+        assert has_a_timer_if_it_buffers(run_of(writer)), moment
+    writer.close()
+    wait_for(lambda: threading.active_count() <= before[0])
+    assert len(os.listdir("/dev/fd")) <= before[1]
+    assert logged(tmp_path) == list(moments)
 
 
 def test_collecting_a_closed_writer_waits_for_no_lock(tmp_path):
     writers = [SummaryWriter(tmp_path)]
     writers[0].close()
-    with writers[0]._lock():
+    with run_of(writers[0]).buffer.locked(), run_of(writers[0]).buffer.destination._lock:
         collector = threading.Thread(target=writers.clear, daemon=True)
         collector.start()
         collector.join(30)

@@ -106,7 +106,7 @@ def test_a_child_has_its_own_timer(tmp_path):
             for step in range(3):
                 w.add_scalar("x", 1, step)
             signal.alarm(60)
-            while len(tbwriter.read_tb(DIR)["x"]) < 3:
+            while len(tbwriter.read_tb(DIR).get("x", ())) < 3:
                 time.sleep(0.01)
             os._exit(0)
         sys.exit(os.wait()[1] != 0)

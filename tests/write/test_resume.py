@@ -4,7 +4,7 @@ import time
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tbwriter import SummaryWriter, read_tb
+from tbwriter import SummaryWriter, read_runs, read_tb
 from tests.support.board import tensorboard
 from tests.support.records import events_in
 
@@ -68,3 +68,54 @@ def test_no_marker_of_a_sub_run_purges_new_points(tmp_path, monkeypatch, scheme,
         assert (curve(run), run.restarts) == ([(20, 1), (11, 2), (12, 2)], [])
     else:
         assert (sorted(curve(run)), run.restarts) == ([(10, 2), (11, 2)], [10])
+
+
+@pytest.mark.parametrize("scheme", ["", "memory://"])
+@pytest.mark.parametrize("head_start", [0, 5])
+def test_two_writers_resume_one_directory(tmp_path, scheme, head_start):
+    def log(writer, tag, steps):
+        for step in steps:
+            writer.add_scalar(tag, 1, step, walltime=5.0)  # no clock may decide
+            writer.add_scalars(tag, {"sub": 1}, step)
+
+    directory = f"{scheme}{tmp_path}"
+    for purge_step, steps in ((None, range(15)), (10, range(10, 30))):
+        with SummaryWriter(directory, purge_step=purge_step) as trainer:
+            log(trainer, "train", steps[:head_start])
+            with SummaryWriter(directory, purge_step=purge_step) as evaluator:
+                log(trainer, "train", steps[head_start:])
+                log(evaluator, "eval", steps)
+    curves = [series for run in read_runs(directory).values() for series in run.values()]
+    assert [series.step.tolist() for series in curves] == [list(range(30))] * 4
+
+
+def test_an_earlier_writer_loses_only_what_it_logged_before_the_restart(tmp_path):
+    def log(writer, value, step):
+        writer.add_scalar("x", value, step)
+        writer.add_scalars("x", {"sub": value}, step)
+
+    with SummaryWriter(tmp_path, flush_secs=999) as earlier:
+        log(earlier, 1, 20)
+        with SummaryWriter(tmp_path, purge_step=10) as resumed:
+            log(earlier, 1, 30)
+            earlier.flush()
+            log(resumed, 2, 10)
+    assert [curve(run) for run in read_runs(tmp_path).values()] == [[(30, 1), (10, 2)]] * 2
+
+
+def test_a_final_metric_follows_the_resumed_curve(resumed):
+    with SummaryWriter(resumed, purge_step=50) as writer:
+        for _ in range(2):
+            writer.add_hparams({"lr": 1}, {"x": 3})
+    assert curve(read_tb(resumed))[-3:] == [(49, 1), (50, 3), (51, 3)]
+
+
+def test_hyperparameters_survive_a_restart_at_step_0(tmp_path, loader):
+    for purge_step in (None, 0, 0):
+        with SummaryWriter(tmp_path / "run", purge_step=purge_step) as writer:
+            if purge_step is None:
+                writer.add_hparams({"lr": 1})
+            writer.add_hparams({"lr": 2}, run_name="sub")
+    with tensorboard(tmp_path, loader) as board:
+        shown = {name: group["hparams"] for name, group in board.sessions()[1].items()}
+    assert shown == {"run": {"lr": 1}, "run/sub": {"lr": 2}}

@@ -252,7 +252,7 @@ def test_the_buffer_is_bounded_without_the_timer(tmp_path, keys):
     with SummaryWriter(tmp_path, flush_secs=math.inf) as writer:
         for _ in range(50_000 // keys):
             writer.log(row)
-        assert len(points_in(tmp_path)) > 30_000
+        wait_for(lambda: len(read_tb(tmp_path).get("t0", ())) * keys > 30_000)
 
 
 def test_files_sort_in_the_order_opened_even_after_a_clock_change(tmp_path):

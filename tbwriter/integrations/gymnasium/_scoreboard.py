@@ -7,13 +7,13 @@ removes the earlier ones of its tag at the same or a higher step.
 import time
 from collections.abc import Mapping
 
-from tbwriter._experiment.scores import LENGTH_TAG, ScoreTracker
-from tbwriter._write.writer import SummaryWriter
+from tbwriter._experiment.scores import LENGTH_TAG, ScoreTracker, capture_episode
+from tbwriter._write.writer import SummaryWriter, run_of
 
 
 class Scoreboard:
     def __init__(self, writer: SummaryWriter) -> None:
-        self.step = writer.purge_step or 0
+        self.step = run_of(writer).purge_step or 0
         self._writer = writer
         self._trackers: dict[str, ScoreTracker] = {}
         self._total = self._tracker("")
@@ -21,30 +21,37 @@ class Scoreboard:
 
     @classmethod
     def of(cls, writer: SummaryWriter) -> "Scoreboard":
-        if cls not in writer._companions:
-            writer._companions.setdefault(cls, cls(writer))
-        return writer._companions[cls]
+        companions = run_of(writer).companions
+        if cls not in companions:
+            companions.setdefault(cls, cls(writer))
+        return companions[cls]
 
     def episode(self, total: float, parts: Mapping[str, float], length: int) -> None:
-        with self._writer._lock():  # so that threads log their steps in rising order
+        trackers = [self._tracker(f"{name}/") for name in parts] if parts else ()
+        buffer = run_of(self._writer).buffer
+        with buffer.locked():  # so that threads log their steps in rising order
             step = self.step
-            self._total._record(total, step, (LENGTH_TAG,), (length,))
-            for name, score in parts.items():
-                self._tracker(f"{name}/").record(score, step)
+            capture_episode(self._total, total, step, (LENGTH_TAG,), (length,))
+            if parts:
+                for tracker, score in zip(trackers, parts.values(), strict=True):
+                    capture_episode(tracker, score, step)
+        buffer.attend_if_due()
 
     def progress(self, total: float, parts: Mapping[str, float]) -> None:
         """Log one step's reward, and the pace since the last call."""
-        with self._writer._lock():
+        run = run_of(self._writer)
+        values = {"reward": total} | {f"{name}/reward": reward for name, reward in parts.items()}
+        with run.buffer.locked():
             (earlier, then), step, now = self._pace, self.step, time.time()
-            self._writer.add_scalar("reward", total, step)
-            for name, reward in parts.items():
-                self._writer.add_scalar(f"{name}/reward", reward, step)
             if now > then:
                 self._pace = step, now
-                self._writer.add_scalar("steps_per_second", (step - earlier) / (now - then), step)
+                values["steps_per_second"] = (step - earlier) / (now - then)
+            run.scalars.capture(tuple(values), tuple(values.values()), step)
+        run.buffer.attend_if_due()
 
     def _tracker(self, prefix: str) -> ScoreTracker:
         if prefix not in self._trackers:
-            make = ScoreTracker if self._writer.purge_step is None else ScoreTracker.from_log
-            self._trackers[prefix] = make(self._writer, prefix=prefix)
+            resumed = run_of(self._writer).purge_step is not None
+            make = ScoreTracker.from_log if resumed else ScoreTracker
+            self._trackers.setdefault(prefix, make(self._writer, prefix=prefix))
         return self._trackers[prefix]

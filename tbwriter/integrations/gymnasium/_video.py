@@ -9,7 +9,7 @@ from gymnasium.utils import RecordConstructorArgs
 
 from tbwriter._errors import BadTypeError, BadValueError, require
 from tbwriter._values import as_count
-from tbwriter._write.writer import SummaryWriter
+from tbwriter._write.writer import SummaryWriter, run_of
 
 
 class VideoRecorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -43,7 +43,7 @@ class VideoRecorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         )
         self._writer, self._trigger = writer, record_video_trigger
         self._length = as_count(video_length, "video_length")
-        self._step = self._first_step = writer.purge_step or 0
+        self._step = self._first_step = run_of(writer).purge_step or 0
         self._frames: list[Any] = []
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:

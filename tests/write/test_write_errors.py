@@ -11,7 +11,8 @@ import pytest
 
 import tbwriter
 from tbwriter import SummaryWriter, read_tb
-from tbwriter._write import spool
+from tbwriter._write import buffer
+from tbwriter._write.writer import run_of
 from tests.support.disk import disk_holds
 from tests.support.processes import run, wait_for
 from tests.support.records import files_in, points_in
@@ -42,7 +43,7 @@ def test_a_failure_in_the_background_is_raised_by_the_next_call(tmp_path, next_c
     writer = SummaryWriter(tmp_path, flush_secs=0.02)
     with disk_holds(50):
         writer.add_scalar("x", 1, 0)
-        wait_for(lambda: writer._spool.limit == 0)
+        wait_for(lambda: run_of(writer).buffer.errors.failure)
         with pytest.raises(OSError, match="File too large"):
             getattr(writer, next_call)(*(("y", 1) if next_call == "add_scalar" else ()))
     with contextlib.suppress(OSError):  # the timer may have failed once more
@@ -63,7 +64,7 @@ def test_a_torn_record_moves_whole_to_the_next_file(tmp_path):
 
 def test_a_broken_descriptor_is_replaced(tmp_path):
     with SummaryWriter(tmp_path, flush_secs=0) as writer, open(os.devnull) as read_only:
-        os.dup2(read_only.fileno(), writer._spool.destination._open[0].file.fileno())
+        os.dup2(read_only.fileno(), run_of(writer).buffer.destination._open[0].file.fileno())
         with pytest.raises(OSError, match="Bad file descriptor"):
             writer.add_scalar("x", 1, 0)
         writer.add_scalar("x", 1, 1)
@@ -71,7 +72,7 @@ def test_a_broken_descriptor_is_replaced(tmp_path):
 
 
 def test_a_full_buffer_refuses_new_points_and_keeps_the_old(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "MAX_WAITING", 2000)
+    monkeypatch.setattr(buffer, "MAX_WAITING", 2000)
     kept = []
     with SummaryWriter(tmp_path, flush_secs=0) as writer:
         with disk_holds(10):
@@ -89,7 +90,7 @@ def test_a_full_buffer_refuses_new_points_and_keeps_the_old(tmp_path, monkeypatc
 
 @pytest.mark.parametrize("recovers", [True, False])
 def test_warn_goes_on_and_counts_what_it_gave_up(tmp_path, monkeypatch, recwarn, recovers):
-    monkeypatch.setattr(spool, "MAX_WAITING", 2000)
+    monkeypatch.setattr(buffer, "MAX_WAITING", 2000)
     writer = SummaryWriter(tmp_path, flush_secs=0, on_error="warn")
     with disk_holds(500):
         for step in range(1000):

@@ -1,55 +1,53 @@
 """What went wrong with writing, and how the caller gets to know.
 
-Things go wrong on any thread, but are only ever told on the caller's: as an error, or with
+Writes fail on any thread, but are only ever reported on the caller's: as an error, or with
 `on_error="warn"` as a warning.
 """
 
 from tbwriter._errors import storage_error, warn
+from tbwriter._signals import ignoring
 
 
-class Trouble:
+class WriteErrors:
     def __init__(self, directory: str, *, raises: bool) -> None:
         self._directory, self._raises = directory, raises
-        self.reset()
-
-    def reset(self) -> None:
         self.failure: OSError | None = None  # why the last write failed, if it did
-        self._untold: OSError | None = None
+        self._to_raise: OSError | None = None
         self._warned = False  # of the present failure
         self._notices: list[str] = []
         self._given_up = 0
-        self._given_up_told = 0
+        self._given_up_reported = 0
 
     @property
-    def urgent(self) -> bool:
-        """Whether there is something to tell."""
-        return self._untold is not None or bool(self._notices)
+    def is_raising(self) -> bool:
+        """Whether writing fails, and calls are to raise that."""
+        return self._raises and self.failure is not None
 
     def notify(self, message: str) -> None:
         self._notices.append(message)
 
     def failed(self, error: OSError, *, quietly: bool = False) -> None:
-        """Note a failed write. A quiet failure is retried without telling anyone."""
+        """Note a failed write. A quiet failure is retried without a report."""
         self.failure = error = error.with_traceback(None)
         if quietly:
             return
         if self._raises:
-            self._untold = error
+            self._to_raise = error
         elif not self._warned:
             self._warned = True
             self.notify(f"{self._cause(error)}; points wait in memory until writing works again")
 
     def recovered(self) -> None:
         self.failure, self._warned = None, False
-        self._tell_given_up()
+        self._warn_of_given_up()
 
     def gave_up(self, points: int) -> None:
         """Note points that a full buffer refused."""
         self._given_up += points
         if self._raises:
-            self._untold = self.failure
-        elif self._given_up >= 10 * self._given_up_told:  # a few warnings, not one for each call
-            self._tell_given_up()
+            self._to_raise = self.failure
+        elif self._given_up >= 10 * self._given_up_reported:  # not a warning for each call
+            self._warn_of_given_up()
 
     def closed_with(self, waiting: int) -> None:
         """Note that the writer closed with this many points unwritten."""
@@ -59,37 +57,35 @@ class Trouble:
                 f"{self._given_up + waiting} points in all were given up "
                 f"(a later flush would still try the last {waiting})"
             )
-            self._given_up_told = self._given_up
+            self._given_up_reported = self._given_up
 
     def lost_file(self, error: OSError) -> None:
-        """Tell at once that a file beside the events was not stored."""
+        """Report at once that a file beside the events was not stored."""
         message = f"{self._cause(error)}; what this call logs was given up"
         if self._raises:
             raise storage_error(message, error) from error
         warn(message)
 
-    def tell(self) -> None:
+    def report(self) -> None:
+        """Issue the warnings, and raise the error, that the caller has not had yet."""
         while self._notices:
-            try:
-                notice = self._notices.pop(0)
-            except IndexError:  # another thread took it
-                break
-            warn(notice)
-        error, self._untold = self._untold, None
-        if error is None:
+            with ignoring(IndexError):  # another thread took it
+                warn(self._notices.pop(0))
+        if (error := self._to_raise) is None:
             return
-        if self._given_up > self._given_up_told:
-            fate = f"the buffer is full and refused {self._given_up - self._given_up_told} points"
-            self._given_up_told = self._given_up
+        self._to_raise = None
+        if refused := self._given_up - self._given_up_reported:
+            fate = f"the buffer is full and refused {refused} points"
+            self._given_up_reported = self._given_up
         elif self.failure is None:
             fate = "writing works again, and no point was lost"
         else:
             fate = "the unwritten points wait in memory for the next call or flush"
         raise storage_error(f"{self._cause(error)}; {fate}", error) from error
 
-    def _tell_given_up(self) -> None:
-        if self._given_up > self._given_up_told and not self._raises:
-            self._given_up_told = self._given_up
+    def _warn_of_given_up(self) -> None:
+        if self._given_up > self._given_up_reported and not self._raises:
+            self._given_up_reported = self._given_up
             self.notify(
                 f"the buffer for {self._directory} was full; "
                 f"{self._given_up} points in all were given up"

@@ -1,0 +1,327 @@
+"""The buffer between the calls that log and a run's destination.
+
+    rows (packed points)  ->  backlog (encoded records)  ->  destination
+
+The buffer owns when data moves along these arrows, and the bound on what may wait. It must not
+know what a tag or a summary is, nor how a destination stores bytes. `buffer_states` has its
+states.
+
+Each arrow is a single step (see `signal_safe`). So a signal handler that flushes, or a
+`KeyboardInterrupt`, finds every point in exactly one place.
+
+The first arrow has the buffer's lock and the second the destination's, so that no call waits for
+the timer's write. No code holds both. A signal handler may, but only one thread runs handlers,
+and one thread cannot deadlock alone.
+"""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+
+from tbwriter._errors import NotAFolderError
+from tbwriter._format.records import Encoded, boundaries
+from tbwriter._format.scalar_encoder import RowEncoder, count_points
+from tbwriter._signals import reraise_interrupt
+from tbwriter._write import process_hooks
+from tbwriter._write.buffer_states import State, StateMachine, Trigger
+from tbwriter._write.options import Options
+from tbwriter._write.scheduler import Scheduler, has_real_threads
+from tbwriter._write.signal_safe import Version
+from tbwriter._write.workers import WriteAllowance, is_daemonic_worker
+from tbwriter._write.write_errors import WriteErrors
+
+MAX_WAITING = 1 << 25  # bytes
+
+# An enum's members are slow to look up.
+_CLOSED, _BUFFERING, _FULL = State.CLOSED, State.BUFFERING, State.FULL
+_WRITING_THROUGH = State.WRITING_THROUGH
+
+
+class Buffer:
+    _is_finalizing = staticmethod(sys.is_finalizing)  # by then, a module's globals may be gone
+
+    def __init__(self, options: Options, scheduler: Scheduler) -> None:
+        self.rows: list[bytes] = []  # never replaced: the writer holds it too
+        self.encoder = RowEncoder()
+        self.machine = StateMachine()
+        self._backlog = bytearray()
+        self._options, self._scheduler = options, scheduler
+        self._version = Version()
+        self._ending = process_hooks.is_ending()
+        self._begin_in_this_process()
+        process_hooks.register(self)
+
+    def _begin_in_this_process(self) -> None:
+        self._lock = threading.RLock()
+        self._extra_points = 0  # in the rows, beyond one for each
+        self._allowance = WriteAllowance()
+        self.errors = WriteErrors(self._options.directory, raises=self._options.raises)
+        self.destination = self._options.make_destination(self._backlog, self.errors.notify)
+        self._pid = os.getpid()
+
+    def open(self) -> None:
+        """Create the run now, and not with its first point."""
+        try:
+            self.destination.open()
+        except NotAFolderError:
+            self.begin_with(b"")
+            raise  # a mistake in the arguments, whatever `on_error` says
+        except OSError as error:
+            reraise_interrupt(error)
+            self.errors.failed(error)
+            if self.errors.is_raising:
+                self.begin_with(b"")  # there will be no writer to own them
+            self.errors.report()
+        self._use()
+
+    def begin_with(self, records: bytes) -> None:
+        """Set the first records of a buffer that nobody uses yet."""
+        self._backlog[:] = records
+
+    def write_beginning(self) -> None:
+        """Write those records. An error is left for a later call to raise."""
+        self._use()
+        self._tick()
+
+    def locked(self) -> AbstractContextManager[object]:
+        """Keeps other threads' rows out of a series of steps, none of which may write."""
+        self._notice_fork()
+        # Daemon threads stop for good wherever they are, when the interpreter finalizes.
+        return contextlib.nullcontext() if self._is_finalizing() else self._lock
+
+    def append(self, row: bytes, points: int) -> None:
+        """Take a row of several points. Follow it with `attend_if_due`, outside of `locked`."""
+        self.rows.append(row)
+        self._extra_points += points - 1
+
+    def attend_if_due(self) -> None:
+        if len(self.rows) + self._extra_points > self.machine.limit:
+            self.attend()
+
+    def put(self, batches: Iterable[Encoded]) -> None:
+        """Queue whole records behind the rows. All are taken or counted before any error."""
+        machine = self.machine
+        for records in batches:
+            if machine.state is not _BUFFERING:
+                self._notice_fork()
+                self._use()
+                if machine.state is _FULL:
+                    self._pass_on()
+            self._encode_rows()
+            if machine.state is _FULL:
+                self.errors.gave_up(_count_records(records))
+                continue
+            self._backlog.extend(records)
+            if machine.state is not _BUFFERING or len(self._backlog) >= self.destination.batch:
+                self._pass_on()
+        self.errors.report()
+
+    def attend(self) -> None:
+        """Pass on the rows, of which the caller's is the last. Raise or warn if there is cause."""
+        self._notice_fork(own_rows=1)
+        self._pass_on()
+        self.errors.report()
+
+    def flush(self, *, sync: bool = False) -> None:
+        self._notice_fork()
+        self._write(sync=sync)
+        if self.machine.state is _CLOSED:  # it wrote, at most, what a `close` that failed had left
+            self._close_destination()
+        self.errors.report()
+
+    def close(self) -> None:
+        self._notice_fork()
+        self.machine.fire(Trigger.CLOSE)
+        while self.machine.state is _CLOSED and self._scheduler.remove(self._tick):
+            if self.machine.state is not _CLOSED:  # another thread or a handler logged meanwhile
+                self._schedule()
+        self.destination.look_at_next_write()
+        self._write()
+        self._close_destination()
+        if self.errors.failure is not None:
+            self.errors.closed_with(_count_records(self.destination.unwritten()))
+        self._scheduler.join_if_idle()
+        self.errors.report()
+
+    def close_unattended(self) -> None:
+        """Close for the garbage collector, where nobody could catch an error."""
+        if self.is_past_exit():
+            self.destination.abandon()
+        elif self._pid == os.getpid() and self._is_in_use():
+            # The collector runs on any thread, also on the one that fsspec needs for an upload.
+            unsafe = self.destination.remote and not process_hooks.on_main_thread()
+            if not (unsafe and self._scheduler.run_soon(self._close_printing_errors)):
+                self._close_printing_errors()
+
+    def is_past_exit(self) -> bool:
+        """Whether the exit hook has flushed, and the interpreter is being taken apart."""
+        return self._ending and self._is_finalizing()
+
+    def before_fork(self) -> None:
+        self.machine.fire(Trigger.CHECK)  # so that any call in the child notices where it is
+
+    def after_fork(self) -> None:
+        self._notice_fork()
+
+    def before_exit(self) -> None:
+        """Flush, and stay open: other threads and exit hooks may go on logging."""
+        self._ending = process_hooks.is_ending()
+        self.machine.fire(Trigger.CHECK)
+        if self._is_in_use():
+            self.destination.look_at_next_write()
+            with process_hooks.printing_errors():
+                self.flush()
+
+    def flush_if_in(self, directory: str) -> None:
+        """Write for another writer of this process. An error is left for this one to raise."""
+        if directory in (self._options.directory, os.path.dirname(self._options.directory)):
+            self._notice_fork()
+            self._tick()
+
+    def _notice_fork(self, own_rows: int = 0) -> None:
+        """A signal handler or a finalizer may run in a child before the fork hook does."""
+        if self._pid != os.getpid():
+            self.machine.fire(Trigger.CLOSE)
+            del self.rows[: -own_rows or None]
+            self._backlog.clear()
+            self.destination.abandon()
+            self._scheduler.after_fork()
+            self._begin_in_this_process()
+
+    def _is_in_use(self) -> bool:
+        """Whether it is open, or holds what an interrupted call or a failed `close` left."""
+        left = self.rows or self.destination.waiting()
+        return self.machine.state is not _CLOSED or bool(left)
+
+    def _use(self) -> bool:
+        """Open if closed. Says whether a timer will write what is left in the buffer."""
+        if self.machine.state is _CLOSED:
+            self.machine.fire(Trigger.USE)
+            if self._is_out_of_room():
+                self.machine.fire(Trigger.OVERFLOW)
+        return self._schedule()
+
+    def _schedule(self) -> bool:
+        seconds = self._options.flush_secs
+        if not seconds or self._ending or not (self.destination.remote or has_real_threads()):
+            return False
+        return self._scheduler.add(self._tick, seconds / 2)  # the other half is for the write
+
+    def _pass_on(self) -> None:
+        """Leave the rows to the timer if that is safe, and otherwise write them."""
+        machine, errors, remote = self.machine, self.errors, self.destination.remote
+        timed = self._use()
+        if not timed or (not remote and (machine.state is _FULL or errors.is_raising)):
+            self._write_through()
+            if not self._options.flush_secs and errors.failure is None:
+                machine.fire(Trigger.WRITE_THROUGH)
+        elif is_daemonic_worker() and errors.failure is None and self._allowance.is_left():
+            with self._allowance.spending():
+                self._write()
+        else:
+            self._leave_to_timer()
+            machine.fire(Trigger.BUFFER)
+        # Checked last, since the timer or the exit hook may have come meanwhile.
+        if self._ending or (errors.is_raising and not remote):
+            machine.fire(Trigger.CHECK)
+
+    def _write_through(self) -> None:
+        self._write()
+        if self._ending and threading.current_thread().daemon:
+            time.sleep(0.001)  # locks are not fair, and the main thread must get its turn to end
+
+    def _leave_to_timer(self) -> None:
+        self._encode_rows()
+        waiting = self.destination.waiting()
+        if self.destination.remote and self.errors.failure is not None:
+            self._check_room()  # during an outage the timer tries again at its own pace
+        elif waiting >= MAX_WAITING:
+            self._write()  # the caller logs faster than the destination takes it, and has to wait
+        elif waiting >= self.destination.batch:
+            self._scheduler.run_soon(self._tick)
+
+    def _tick(self) -> None:
+        if self.machine.state is not _CLOSED:
+            self._write(quietly=self.destination.remote)
+            self.machine.fire(Trigger.CHECK)
+
+    def _write(self, *, sync: bool = False, quietly: bool = False) -> None:
+        if self._is_finalizing() and self.destination.is_busy():  # with a thread that has stopped
+            self.destination = self._options.make_destination(self._backlog, self.errors.notify)
+        try:
+            if self.machine.state is _FULL:
+                self.destination.write()
+                self.machine.fire(Trigger.DRAIN)
+            self._encode_rows()
+            self.destination.write(sync=sync)
+        except OSError as error:
+            reraise_interrupt(error)
+            self.errors.failed(error, quietly=quietly)
+            self.machine.fire(Trigger.CHECK)
+            self._check_room()
+        else:
+            if self.errors.failure is not None:
+                self.errors.recovered()
+
+    def _is_out_of_room(self) -> bool:
+        return self.errors.failure is not None and self.destination.waiting() >= MAX_WAITING
+
+    def _check_room(self) -> None:
+        if self._is_out_of_room():
+            self.machine.fire(Trigger.CHECK)
+            self._encode_rows()  # the first time these are kept: their calls have returned
+            self.machine.fire(Trigger.OVERFLOW)
+
+    def _encode_rows(self) -> None:
+        """Move the rows to the backlog, or refuse them if it is full."""
+        rows, version = self.rows, self._version
+        if not rows:
+            return
+        with self.locked():
+            self._extra_points = 0
+            while True:
+                seen, taken = version.read(), rows[:]
+                drop = rows.__delitem__, slice(len(taken))
+                if not taken:
+                    return
+                if self.machine.state is not _FULL:
+                    keep = self._backlog.extend, self.encoder.encode(taken)
+                    if version.commit(seen, keep, drop):
+                        return
+                elif version.commit(seen, drop):
+                    self.errors.gave_up(count_points(taken))
+                    return
+
+    def _close_destination(self) -> None:
+        try:
+            self.destination.close()
+        except OSError as error:  # a network file system may report a failed write only now
+            reraise_interrupt(error)
+            self.errors.failed(error)
+
+    def _close_printing_errors(self) -> None:
+        with process_hooks.printing_errors():
+            self.close()
+
+
+class WriteThrough(list[bytes]):
+    """Takes the place of `Buffer.rows` for `flush_secs=0`. It is always empty."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self._buffer = buffer
+
+    def append(self, row: bytes) -> None:
+        buffer = self._buffer
+        record = buffer.encoder.encode_one(row)
+        if buffer.machine.state is not _WRITING_THROUGH:
+            buffer.put([record])
+        elif not buffer.destination.write_directly(record):
+            buffer.attend()
+
+
+def _count_records(records: Encoded) -> int:
+    return sum(1 for _ in boundaries(records))

@@ -1,0 +1,141 @@
+"""`RunWriter`: everything that writes to one run goes through it.
+
+It owns the run's buffer, what is known of its tags, and its sub-runs. It takes checked values
+and finished events; turning users' arguments into those is the facade's job.
+"""
+
+import dataclasses
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from tbwriter._errors import BadValueError, for_each
+from tbwriter._format.records import frame
+from tbwriter._format.safety import check_event
+from tbwriter._read.run_info import RunInfo
+from tbwriter._storage import join
+from tbwriter._write.buffer import Buffer
+from tbwriter._write.options import Options
+from tbwriter._write.restarts import Restart, new_label
+from tbwriter._write.scalars import Scalars, check_moment
+from tbwriter._write.scheduler import Scheduler
+from tbwriter._write.tags import TagBook
+
+_OPEN_SUB_RUNS = 16  # how many keep their files open between writes
+
+
+@dataclasses.dataclass
+class Heritage:
+    """All that a copy of a writer, in any process, starts from. Pickles hold it."""
+
+    options: Options
+    purge_step: int | None = None
+    restart_label: str = ""
+    next_step: int = 0
+    tags: TagBook = dataclasses.field(default_factory=TagBook)
+    hparams: dict[str, Any] = dataclasses.field(default_factory=dict)
+    companions: dict[type, Any] = dataclasses.field(default_factory=dict)
+
+
+class RunWriter:
+    """A new instance has no file yet, and opens one with its first point; but see `open`.
+
+    Attributes:
+        hparams: the run's set, once it is known.
+        companions: by class, the objects that all users of this writer must share.
+    """
+
+    def __init__(self, heritage: Heritage, scheduler: Scheduler | None = None) -> None:
+        self.options, self.purge_step = heritage.options, heritage.purge_step
+        self.tags, self.hparams = heritage.tags, heritage.hparams
+        self.companions = heritage.companions
+        if scheduler is None:
+            self.options.prepare()
+        self.scheduler = scheduler or Scheduler()
+        self._restart_label = heritage.restart_label
+        self._restart: Restart | None = None
+        self._sub_runs: dict[str, RunWriter] = {}
+        suffix = self._restart_label + self.options.suffix
+        self.buffer = Buffer(dataclasses.replace(self.options, suffix=suffix), self.scheduler)
+        self.scalars = Scalars(self.buffer, self.tags, heritage.next_step, self.options.flush_secs)
+
+    @classmethod
+    def open(cls, options: Options, purge_step: int | None) -> "RunWriter":
+        """Create the run's file now, and mark the restart if there is one."""
+        label = "" if purge_step is None else new_label()
+        run = cls(Heritage(options, purge_step, label, purge_step or 0))
+        if purge_step is not None and not options.discards:
+            run._restart = Restart(options.directory, purge_step, label)
+            run.buffer.begin_with(run._restart.records())
+        run.buffer.open()
+        return run
+
+    def heritage(self) -> Heritage:
+        moment = self.purge_step, self._restart_label, self.scalars.next_step
+        return Heritage(self.options, *moment, self.tags, self.hparams, self.companions)
+
+    @cached_property
+    def info(self) -> RunInfo:
+        """What the run's files hold. Flush the buffer first, for what this writer logged."""
+        return RunInfo(self.options.directory)
+
+    def add_value(self, value: Summary.Value, step: Any, walltime: Any) -> None:
+        step, walltime = check_moment(value.tag, step, walltime)
+        event = Event(wall_time=walltime, step=step)
+        event.summary.value.append(value)
+        self.add_event(event)
+
+    def add_event(self, event: Event) -> None:
+        """Check and queue any event."""
+        claims = check_event(event, self.tags.kind_of)
+        try:
+            record = frame(event.SerializeToString())
+        except BadValueError as error:
+            raise BadValueError(f"cannot log {[tag for tag, _ in claims]}: {error}") from error
+        self.tags.claim(claims)
+        self.buffer.put([record])
+
+    def sub_run(self, name: str) -> "RunWriter":
+        """The writer of a run below this one. It shares this writer's thread."""
+        if name not in self._sub_runs:
+            options = dataclasses.replace(
+                self.options,
+                directory=join(self.options.directory, name),
+                keep_open=self.options.keep_open and len(self._sub_runs) < _OPEN_SUB_RUNS,
+            )
+            run = RunWriter(Heritage(options, None, self._restart_label), self.scheduler)
+            marker = self._restart.records_for_sub_run(name) if self._restart else b""
+            run.buffer.begin_with(marker)  # before any other thread can log there
+            if self._sub_runs.setdefault(name, run) is not run:
+                run.buffer.begin_with(b"")
+            elif marker:
+                run.buffer.write_beginning()
+        return self._sub_runs[name]
+
+    def flush(self, *, sync: bool = False) -> None:
+        if self.buffer.is_past_exit():
+            return  # every call since the exit hook has written its own points
+        if self._sub_runs:
+            for_each(self._buffers(), lambda buffer: buffer.flush(sync=sync))
+        else:
+            self.buffer.flush(sync=sync)
+
+    def flush_if_quick(self) -> None:
+        """For trainers that would flush all the time. Uploads are left to the timer."""
+        if not self.buffer.destination.remote:
+            self.flush()
+
+    def close(self) -> None:
+        if not self.buffer.is_past_exit():
+            for_each(self._buffers(), Buffer.close)
+
+    def _buffers(self) -> list[Buffer]:
+        below = map(RunWriter._buffers, list(self._sub_runs.values()))
+        return [*chain.from_iterable(below), self.buffer]
+
+    def __del__(self) -> None:
+        if "buffer" in self.__dict__:  # not if the constructor was interrupted
+            self.buffer.close_unattended()

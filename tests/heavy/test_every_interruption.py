@@ -1,0 +1,26 @@
+"""The interruption tests, at every bytecode."""
+
+import math
+
+import pytest
+
+from tbwriter._write import run_writer
+from tests.write import test_interruptions as cases
+
+
+@pytest.mark.parametrize("reaction", cases.REACTIONS)
+@pytest.mark.parametrize("state", cases.STATES)
+@pytest.mark.parametrize("call", cases.CALLS)
+def test_every_point_is_written_once(tmp_path, monkeypatch, call, state, reaction):
+    monkeypatch.setattr(run_writer, "_OPEN_SUB_RUNS", 0)
+    cases.check_every_moment(tmp_path, call, state, reaction)
+
+
+@pytest.mark.parametrize("flush_secs", [0, math.inf])
+def test_a_handlers_exception_comes_out(tmp_path, flush_secs):
+    cases.check_that_exceptions_come_out(tmp_path, flush_secs, stride=1)
+
+
+@pytest.mark.parametrize("flush_secs", [0, math.inf])
+def test_ctrl_c_around_a_short_write_tears_nothing(tmp_path, flush_secs):
+    cases.check_a_short_write(tmp_path, flush_secs, stride=1)
