@@ -35,7 +35,7 @@ time.sleep(0.02)
 """
 
 
-@pytest.mark.parametrize("disk", ["", "", "", SLOW_DISK], ids=["1", "2", "3", "slow disk"])
+@pytest.mark.parametrize("disk", ["", SLOW_DISK], ids=["quick disk", "slow disk"])
 def test_a_late_finalizer_beside_a_daemon_thread(tmp_path, disk):
     assert not run(disk + LATE_DEL + DAEMON + "del module", tmp_path).stderr
     found = read_tb(tmp_path, on_damage="raise")

@@ -163,6 +163,7 @@ def test_real_signals_leak_no_thread_or_descriptor(tmp_path):
             raise RuntimeError("stop")
         signal.signal(signal.SIGALRM, handler)
         w, rng = tbwriter.SummaryWriter(DIR, flush_secs=999), random.Random(0)
+        gc.freeze()
         before = len(os.listdir("/dev/fd"))
         for _ in range(500):
             try:
@@ -173,6 +174,7 @@ def test_real_signals_leak_no_thread_or_descriptor(tmp_path):
                 sys.exit("the exception was swallowed")
             except RuntimeError as error:
                 assert str(error) == "stop"
+            gc.collect()
             assert len(os.listdir("/dev/fd")) <= before + 3
         w.close()
         signal.signal(signal.SIGALRM, signal.SIG_DFL)

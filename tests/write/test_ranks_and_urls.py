@@ -7,6 +7,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 import tbwriter
 from tbwriter import ScoreTracker, SummaryWriter, Tail, read_runs, read_tb, start_run
 from tbwriter._write import buffer
+from tbwriter._write.object_store import ObjectStore
 from tbwriter._write.writer import run_of
 from tests.support.processes import wait_for
 
@@ -69,10 +70,11 @@ def test_an_upload_that_fails_after_it_arrived_is_not_doubled(tmp_path, monkeypa
 
 def test_a_caller_that_outruns_the_store_waits_for_it(tmp_path, monkeypatch):
     monkeypatch.setattr(buffer, "MAX_WAITING", 1 << 20)
+    monkeypatch.setattr(ObjectStore, "batch", 1 << 18)
     with SummaryWriter(f"memory://{tmp_path}", flush_secs=999) as writer:
         writer.add_series("x", np.ones(300_000), range(300_000))
         assert run_of(writer).buffer.destination.waiting() < 1 << 20
-        assert len(read_tb(writer.log_dir)["x"]) > 200_000
+        assert len(read_tb(writer.log_dir)["x"]) > 250_000
 
 
 def test_an_unknown_scheme():
