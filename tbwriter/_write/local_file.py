@@ -15,7 +15,7 @@ from tbwriter._format.records import Encoded, Records, intact_prefix
 from tbwriter._format.scanner import Scanner
 from tbwriter._signals import ignoring, reraise_interrupt
 from tbwriter._storage import next_file_name
-from tbwriter._storage.disk import exclusively, make_directory
+from tbwriter._storage.disk import make_directory
 from tbwriter._write.destination import Destination, Notify
 from tbwriter._write.signal_safe import Version, move_all, write_and_drop
 
@@ -157,7 +157,8 @@ class LocalFile(Destination):
     def _reopen(self) -> _OpenFile | None:
         for earlier in self._released[:1]:
             with ignoring(FileNotFoundError, NotADirectoryError):
-                file = FileIO(earlier.path, "a+", opener=_without_creating)
+                os.stat(earlier.path)  # opening would create it
+                file = FileIO(earlier.path, "a+")
                 if (end := file.seek(0, os.SEEK_END)) >= earlier.boundary:
                     return _OpenFile(earlier.path, file, write_and_drop(file, self._outgoing), end)
                 file.close()
@@ -171,8 +172,9 @@ class LocalFile(Destination):
             name = next_file_name(os.listdir(self._directory), self._suffix)
             path = os.path.join(self._directory, name)
             with ignoring(FileExistsError):
-                file = FileIO(path, "a+", opener=exclusively)
+                FileIO(path, "x").close()
                 break
+        file = FileIO(path, "a+")  # with an `opener`, an interrupt could leak the bare descriptor
         try:
             version = version_record(time.time())
             while version:
@@ -235,10 +237,6 @@ class LocalFile(Destination):
         rest = bytes(self._outgoing)
         pieces = Scanner().scan(lambda at, size: rest[at : at + size], len(rest))
         return b"", next((at for at, piece in pieces if isinstance(piece, Records)), len(rest))
-
-
-def _without_creating(path: str, flags: int) -> int:
-    return os.open(path, flags & ~os.O_CREAT)
 
 
 def _discard(file: FileIO, path: str) -> None:

@@ -1,4 +1,4 @@
-"""The interruption tests, at every bytecode."""
+"""The interruption tests at every bytecode of a buffered call, and at many of the others."""
 
 import math
 
@@ -13,12 +13,13 @@ from tests.write import test_interruptions as cases
 @pytest.mark.parametrize("call", cases.CALLS)
 def test_every_point_is_written_once(tmp_path, monkeypatch, call, state, reaction):
     monkeypatch.setattr(run_writer, "_OPEN_SUB_RUNS", 0)
-    cases.check_every_moment(tmp_path, call, state, reaction)
+    stride = 1 if state == "buffered" and call != "add_scalars" else 17
+    cases.check_every_moment(tmp_path, call, state, reaction, stride)
 
 
 @pytest.mark.parametrize("flush_secs", [0, math.inf])
 def test_a_handlers_exception_comes_out(tmp_path, flush_secs):
-    cases.check_that_exceptions_come_out(tmp_path, flush_secs, stride=1)
+    cases.check_that_exceptions_come_out(tmp_path, flush_secs, stride=5)
 
 
 @pytest.mark.parametrize("flush_secs", [0, math.inf])

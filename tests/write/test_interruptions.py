@@ -82,7 +82,7 @@ def check_every_moment(root, call, state, reaction, stride=1):
 @pytest.mark.parametrize("state", STATES)
 @pytest.mark.parametrize("call", CALLS)
 def test_every_point_is_written_once(tmp_path, monkeypatch, call, state, reaction):
-    """A sample of the moments. tests/heavy tries all of them."""
+    """A sample of the moments. tests/heavy tries more."""
     monkeypatch.setattr(run_writer, "_OPEN_SUB_RUNS", 0)
     check_every_moment(tmp_path, call, state, reaction, stride=101)
 
