@@ -4,15 +4,15 @@ A poll computes its points and the next position without changing the last one, 
 position as its very last act. So a poll that an exception ends has not happened.
 """
 
-from tbwriter._errors import NotFoundError
+from tbwriter._errors import BadValueError, NotFoundError, warn
 from tbwriter._format.scalar_decoder import ScalarDecoder
 from tbwriter._read.damage import report_damage
-from tbwriter._read.discovery import find_one_run, find_run_between
+from tbwriter._read.discovery import find_one_run, find_run_between, find_runs
 from tbwriter._read.query import Query
 from tbwriter._read.scalars import Position, read_on
 from tbwriter._read.tag_filter import Tags
 from tbwriter._series import Run
-from tbwriter._signals import ignoring
+from tbwriter._signals import ignoring, reraise_interrupt
 from tbwriter._storage import StrPath, absolute, as_location, event_files
 
 
@@ -64,7 +64,21 @@ class Tail(Follower):
 
     def __init__(self, path: StrPath, tags: Tags = None) -> None:
         super().__init__(as_location(path, "path"), Query.of(tags, "never"))
+        self._may_wait, self._has_warned = True, False
+        with ignoring(OSError):
+            self._may_wait = bool(event_files(self._root)) or len(find_runs(self._root)) < 2
 
     def _find(self) -> tuple[str, list[str]]:
         location, cursor, _ = self._position
-        return find_run_between(self._root, location) if cursor.begun else find_one_run(self._root)
+        if cursor.begun:
+            return find_run_between(self._root, location)
+        try:
+            return find_one_run(self._root)
+        except BadValueError as error:  # they may be sub-runs that a copy brought first
+            reraise_interrupt(error)
+            if not self._may_wait:
+                raise
+            if not self._has_warned:
+                self._has_warned = True
+                warn(f"Tail waits for a run above those that have appeared: {error}")
+            return location, []

@@ -21,6 +21,7 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from pathlib import PurePath
 
 from tbwriter._errors import NotAFolderError
 from tbwriter._format.records import Encoded, boundaries
@@ -178,7 +179,10 @@ class Buffer:
 
     def flush_if_in(self, directory: str) -> None:
         """Write for another writer of this process. An error is left for this one to raise."""
-        if directory in (self._options.directory, os.path.dirname(self._options.directory)):
+        own = self._options.directory
+        if not self.destination.remote:
+            own, directory = os.path.realpath(own), os.path.realpath(directory)
+        if PurePath(own).is_relative_to(directory):
             self._notice_fork()
             self._tick()
 

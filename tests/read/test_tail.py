@@ -211,3 +211,16 @@ def test_a_sub_run_that_appears_before_its_parent(tmp_path):
         assert (steps(new), new.path) == ([step], str(tmp_path / name))
         write_file(tmp_path / f"sibling{step}", points(0, [9]))
         assert not tail.poll()
+
+
+def test_several_sub_runs_that_appear_before_their_parent(tmp_path):
+    tail = Tail(tmp_path)
+    for name in "ab":
+        write_file(tmp_path / name, points(0, [9]))
+    with pytest.warns(UserWarning, match="waits for a run above"):
+        assert not tail.poll()
+    assert not tail.poll()
+    with pytest.raises(ValueError, match="holds 2 runs"):
+        Tail(tmp_path).poll()
+    write_file(tmp_path, points(0, [1]))
+    assert steps(tail.poll()) == [1]

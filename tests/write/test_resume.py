@@ -119,3 +119,26 @@ def test_hyperparameters_survive_a_restart_at_step_0(tmp_path, loader):
     with tensorboard(tmp_path, loader) as board:
         shown = {name: group["hparams"] for name, group in board.sessions()[1].items()}
     assert shown == {"run": {"lr": 1}, "run/sub": {"lr": 2}}
+
+
+@pytest.mark.parametrize("key", ["a", "val/a"])
+@pytest.mark.parametrize("existed", [False, True])
+def test_a_live_writer_keeps_its_new_points_in_a_sub_run(tmp_path, key, existed):
+    with SummaryWriter(tmp_path) as earlier:
+        if existed:
+            earlier.add_scalars("m", {key: 0}, 7)
+        with SummaryWriter(tmp_path, purge_step=1) as resumed:
+            earlier.add_scalars("m", {key: 1}, 2, walltime=1000)
+            earlier.flush()
+            resumed.add_scalars("m", {key: 2}, 3)
+    assert read_tb(tmp_path / f"m_{key}")["m"].step.tolist() == [2, 3]
+
+
+def test_a_restart_abandons_what_a_writer_behind_a_link_still_holds(tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "link").symlink_to("run")
+    with SummaryWriter(tmp_path / "link", flush_secs=999) as earlier:
+        for step in range(4):
+            earlier.add_scalar("x", 1, step)
+        SummaryWriter(tmp_path / "run", purge_step=2).close()
+    assert read_tb(tmp_path / "run")["x"].step.tolist() == [0, 1]
