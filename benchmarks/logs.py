@@ -3,16 +3,38 @@
 from collections.abc import Sequence
 
 import numpy as np
-import tensorflow as tf
 from tensorboard.compat.proto.summary_pb2 import Summary
-from torch.utils.tensorboard import SummaryWriter as TorchWriter
 
 import tbwriter
 from benchmarks import loops
 from benchmarks.harness import KEYS, MANY_TAGS, TAGS, value_at
 
+WEEK_TAGS = [
+    f"layer_{index // 4}/{name}" for index, name in enumerate(["grad", "norm", "mean", "std"] * 125)
+]
+WEEK_STEPS = 60_000
+
+
+def week(directory: str, steps: int = WEEK_STEPS) -> None:
+    """A week of one job: 500 noisy losses at each step, an event for each, in 1.6 GB."""
+    rng = np.random.default_rng(0)
+    with tbwriter.SummaryWriter(directory) as writer:
+        for step in range(steps):
+            values = (1 + step / 1000) ** -0.5 * rng.lognormal(0, 0.1, len(WEEK_TAGS))
+            time = 1.7e9 + step * 10.08
+            for tag, value in zip(WEEK_TAGS, values.tolist(), strict=True):
+                writer.add_scalar(tag, value, step, time)
+
+
+def by_torch(directory: str) -> object:
+    from torch.utils.tensorboard import SummaryWriter  # here, so that `week` needs no framework
+
+    return SummaryWriter(directory)
+
 
 def tf2_tensors(directory: str, points: int) -> None:
+    import tensorflow as tf
+
     writer = tf.summary.create_file_writer(directory, max_queue=10_000)
 
     @tf.function
@@ -48,7 +70,7 @@ def mixed(directory: str, points: int) -> None:
 
 # Each with its tags, and the target as a multiple of the Rust loader's speed.
 SHAPES: dict[str, tuple[loops.Loop, Sequence[str], int]] = {
-    "written by torch, 10 tags": (loops.scalars(TorchWriter), TAGS, 2),
+    "written by torch, 10 tags": (loops.scalars(by_torch), TAGS, 2),
     "written by `add_scalar`": (loops.scalars(), TAGS, 2),
     "written by `log`": (loops.dicts, KEYS, 2),
     "written by `add_series`": (loops.series, TAGS, 2),
