@@ -1,0 +1,123 @@
+"""Sort the points of a stream of batches by tag, a block at a time.
+
+    for batch in batches:
+        sorter.add(batch.points, batch.kept)
+        if sorter.full:
+            consume(sorter.by_tag())
+    consume(sorter.by_tag())
+
+One batch has only a few points for each of many tags. A block has enough of them to be worth a
+few NumPy calls for each tag, and its size does not depend on the length of the log.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tbwriter._format.arrays import Array
+from tbwriter._format.scalar_decoder import Points
+from tbwriter._read.tag_filter import TagFilter
+
+_SMALL_BLOCK, _LARGE_BLOCK = 1 << 17, 1 << 19  # in points
+_POINTS_PER_TAG = 1 << 10  # what a block between those sizes holds
+_FEWEST_POINTS_PER_TAG = 32  # or very many tags would each be handed over point by point
+_UNSEEN, _UNWANTED = -2, -1
+
+
+class Share(NamedTuple):
+    """One tag's points in a block, in the order written. There is at least one.
+
+    The arrays are contiguous views of the block, which other tags share: copy what is to be kept
+    or changed. `values` is float64 once the tag has had a value that needs it, and else float32.
+    """
+
+    tag: str
+    steps: Array
+    values: Array
+    wall_times: Array
+
+
+class TagSorter:
+    """Takes the points of one pass over one run.
+
+    Attributes:
+        tags: every tag met so far, selected or not, and whether it needs float64.
+    """
+
+    def __init__(
+        self,
+        ids: Sequence[tuple[str, bool]],
+        selected: TagFilter | None = None,
+        earlier: Mapping[str, bool] | None = None,
+    ) -> None:
+        """`ids` is the decoder's growing list of tags, and `earlier` the last pass's `tags`.
+
+        A glob in `selected` that turns out to be a tag has selected others until then, so a
+        caller ends by checking its tags against `selected.among(sorter.tags)`.
+        """
+        self.tags = dict(earlier or {})
+        self._ids, self._selected = ids, selected or TagFilter()
+        # The decoder has two ids for a tag that was stored both narrow and wide.
+        self._numbers: dict[str, int] = {}
+        self._number_of_id = np.empty(0, np.int32)
+        self._batches: list[Points] = []
+        self._waiting = 0
+
+    @property
+    def full(self) -> bool:
+        """Whether a block's worth of points is waiting."""
+        tags = len(self._numbers)
+        block = min(max(_POINTS_PER_TAG * tags, _SMALL_BLOCK), _LARGE_BLOCK)
+        return self._waiting >= max(block, _FEWEST_POINTS_PER_TAG * tags)
+
+    def add(self, points: Points, kept: Array | None = None) -> None:
+        """`kept` says which of the points to take; None for all."""
+        points = Points(self._numbered(points.tag_ids), *points[1:])
+        if self._selected.names is not None:
+            wanted = points.tag_ids != _UNWANTED
+            kept = wanted if kept is None else kept & wanted
+        if kept is not None and not kept.all():
+            points = points.select(kept)
+        self._batches.append(points)
+        self._waiting += len(points.steps)
+
+    def by_tag(self) -> Iterator[Share]:
+        """Hand over the waiting points: one share for each tag that has any."""
+        batches, self._batches = self._batches, []
+        waiting, self._waiting = self._waiting, 0
+        if not waiting:
+            return
+        with np.errstate(all="ignore"):  # signalling NaNs, and the wide tags that are not narrowed
+            numbers, *columns = map(np.concatenate, zip(*batches, strict=True))
+            del batches
+            counts = np.bincount(numbers)
+            # NumPy sorts integers of one or two bytes in linear time.
+            order = numbers.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")
+            steps, values, times = (columns.pop(0).take(order) for _ in range(3))
+            widths = [np.float64 if wide else np.float32 for wide in (False, True)]
+            both = [values.astype(dtype, copy=False) for dtype in widths]
+        start = 0
+        for tag, count in zip(self._numbers, counts.tolist(), strict=False):
+            if count:
+                own, start = slice(start, start + count), start + count
+                yield Share(tag, steps[own], both[self.tags[tag]][own], times[own])
+
+    def _numbered(self, tag_ids: Array) -> Array:
+        """The number of each point's tag in this pass, or `_UNWANTED`."""
+        if new := len(self._ids) - len(self._number_of_id):
+            self._number_of_id = np.concatenate(
+                [self._number_of_id, np.full(new, _UNSEEN, np.int32)]
+            )
+        numbers = self._number_of_id.take(tag_ids)
+        if numbers.min(initial=0) != _UNSEEN:
+            return numbers
+        unseen = np.bincount(tag_ids[numbers == _UNSEEN]).nonzero()[0].tolist()
+        for tag, wide in map(self._ids.__getitem__, unseen):
+            self.tags[tag] = wide or self.tags.get(tag, False)
+        chosen, known = self._selected.among(self.tags), self._numbers
+        self._number_of_id[unseen] = [
+            known.setdefault(tag, len(known)) if chosen.selects(tag) else _UNWANTED
+            for tag, _ in map(self._ids.__getitem__, unseen)
+        ]
+        return self._number_of_id.take(tag_ids)
