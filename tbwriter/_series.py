@@ -60,13 +60,17 @@ class Run(Mapping[str, Series]):
     Args:
         series: the points, by tag.
         unread_tags: the tags that `tags=` left out, which the error for a missing tag suggests.
-        path, hparams, damage, restarts: the attributes of those names.
+        path, hparams, damage, restarts, status, info: the attributes of those names.
 
     Attributes:
         path: the directory or file that was read.
         hparams: the run's hyperparameters; empty if it has none.
         damage: the stretches that could not be read.
         restarts: the steps at which the run was marked as restarted, in the order met.
+        status: "running", "finished", "failed" or "killed", as the latest attempt stood when the
+            run was read; "unknown" unless it was written with `status=True`.
+        info: the times "first_write" and "last_write", whichever tags were read. Where recorded,
+            also "id", "attempts", "changed_hparams", "error" and "traceback".
     """
 
     def __init__(
@@ -78,6 +82,8 @@ class Run(Mapping[str, Series]):
         damage: Iterable[Damage] = (),
         restarts: Iterable[int] = (),
         unread_tags: Iterable[str] = (),
+        status: str = "unknown",
+        info: Mapping[str, Any] | None = None,
     ) -> None:
         self._series = dict(sorted(series.items()))
         self._unread_tags = sorted(unread_tags)
@@ -85,6 +91,11 @@ class Run(Mapping[str, Series]):
         self.hparams = dict(hparams or {})
         self.damage = list(damage)
         self.restarts = list(restarts)
+        self.status = status
+        self.info = dict(info or {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({"status": "unknown", "info": {}} | state)  # version 0.1 had neither
 
     def __getitem__(self, tag: str) -> Series:
         if tag in self._series:

@@ -21,6 +21,7 @@ from tbwriter._format.hparams import HPARAMS_TAG, read_hparams
 from tbwriter._format.records import Records
 from tbwriter._format.restarts import Marker, marker_of
 from tbwriter._format.scalar_forms import FormTable, Matches
+from tbwriter._format.status import Report, report_of
 from tbwriter._format.tensors import scalar_of
 from tbwriter._signals import reraise_interrupt
 
@@ -63,6 +64,7 @@ class Findings:
 
     others: list[NonScalar] = field(default_factory=list)
     restarts: list[tuple[int, Marker]] = field(default_factory=list)
+    reports: list[tuple[int, Report]] = field(default_factory=list)
     invalid: list[tuple[int, str]] = field(default_factory=list)  # ..., reason
     hparams: dict[str, Any] = field(default_factory=dict)
 
@@ -122,6 +124,8 @@ class ScalarDecoder:
                     findings.invalid.append((index, f"the value of {tag_of(value)!r}: {error}"))
             if not event.HasField("summary") and (marker := marker_of(event)):
                 findings.restarts.append((index, marker))
+            elif event.HasField("session_log") and (report := report_of(event)):
+                findings.reports.append((index, report))
         if not rows:
             return _NO_POINTS, which[:0]
         table = np.array(rows, _WIDE_ROW if any_wide else _NARROW_ROW)

@@ -10,7 +10,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from tbwriter._format.restarts import marker_of
 from tbwriter._format.scalar_decoder import Findings, NonScalar, Points, ScalarDecoder
 from tbwriter._read.event_file import EventFile
 from tbwriter._read.restarts import Cut, Outline, Plan, drop_the_same, plan_purge, surviving
+from tbwriter._read.status import FileFacts, Life, Reports, life_of, merged
 from tbwriter._series import Damage
 from tbwriter._signals import ignoring
 from tbwriter._storage import is_own_file, is_resumed_file, store_of
@@ -46,9 +47,11 @@ class _File:
     cursor: EventFile
     outline: Outline = field(default_factory=Outline)
     last_marker: tuple[int, int] | None = None  # its end and its step, by which a twin is known
+    first_time: float = 0.0  # of the first summary
+    reports: Reports = field(default_factory=dict)
 
     def copy(self) -> "_File":
-        return _File(self.cursor.copy(), copy.copy(self.outline), self.last_marker)
+        return replace(self, cursor=self.cursor.copy(), outline=copy.copy(self.outline))
 
 
 class RunCursor:
@@ -71,6 +74,11 @@ class RunCursor:
     def size_read(self, location: str) -> int | None:
         """The size that a file had at the last pass; None if no pass has met it."""
         return self._files[location].cursor.size if location in self._files else None
+
+    def life(self, locations: Sequence[str]) -> Life:
+        """The run's status and info, by all that has been read of these files."""
+        files = ((where, self._files[where]) for where in locations if where in self._files)
+        return life_of(FileFacts(where, f.outline, f.first_time, f.reports) for where, f in files)
 
     def guess_plan(self, locations: Sequence[str]) -> Plan:
         """The plan from what has been read, and from the first records of the other files."""
@@ -124,6 +132,9 @@ def _note(
     """Add a batch to its file's outline, and return the steps of its restarts."""
     if file.cursor.in_first_batch:  # of other content too, where the file was replaced
         file.outline, file.last_marker = Outline(began=wall_time_at(records, 0)), None
+        file.first_time, file.reports = 0.0, {}
+    if findings.reports:
+        file.reports = merged(file.reports, (report for _, report in findings.reports))
     outline, origin = file.outline, file.cursor.batch_offset - HEADER_SIZE
     ends = [(other.record, other.step) for other in findings.others]
     if len(owners):
@@ -132,6 +143,7 @@ def _note(
     if ends:
         first, last = min(ends)[0], max(ends)[0]
         outline.first_summary = min(outline.first_summary, origin + int(records.starts[first]))
+        file.first_time = file.first_time or wall_time_at(records, first)
         outline.last_summary = origin + int(records.starts[last])
         outline.last_time = wall_time_at(records, last)
         outline.highest_step = max(outline.highest_step, *(step for _, step in ends))

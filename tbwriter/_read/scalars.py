@@ -100,12 +100,15 @@ def _one_pass(
                 collector.add(piece.points, piece.kept)
         series = collector.finish()
     chosen = query.tags.among(collector.tags)
+    life = cursor.life(files)
     run = Run(
         series,
         path=start.location,
         hparams=cursor.hparams,
         damage=damage,
         restarts=restarts,
+        status=life.status,
+        info=life.info,
         unread_tags=()
         if chosen.names is None
         else [t for t in collector.tags if not chosen.selects(t)],

@@ -1,0 +1,59 @@
+"""Status records: `SessionLog` events that tell of an attempt, or of the run as a whole.
+
+They hold no summary and are never a `START`, so they add no tag and no loader purges for them.
+The message is a prefix and JSON. Every record of an attempt says all that its status needs.
+"""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+
+from tbwriter._format.records import frame
+from tbwriter._signals import ignoring
+
+_PREFIX = "tbwriter.status.v1 "
+ENDINGS = ("finished", "failed", "killed")
+SYSTEM = "system"  # the role of a sub-run of system metrics
+
+_TYPES: dict[str, type | tuple[type, ...]] = {
+    # Of an attempt
+    "attempt": str,  # a random token
+    "start": float,
+    "ending": str,  # absent while it runs
+    "timeout": (int, float),  # after so many seconds without a record, it is gone
+    "process": dict,  # see `_read/processes.py`
+    "error": str,
+    "traceback": str,
+    "provenance": dict,
+    # Of the run
+    "id": str,
+    "role": str,
+    "changed_hparams": dict,
+}
+
+
+class Report(NamedTuple):
+    """One status record. Its fields have the types above; the others are left out."""
+
+    wall_time: float
+    fields: Mapping[str, Any]
+
+
+def status_record(wall_time: float, fields: Mapping[str, Any]) -> bytes:
+    kind = SessionLog.STOP if "ending" in fields else SessionLog.STATUS_UNSPECIFIED
+    log = SessionLog(status=kind, msg=_PREFIX + json.dumps(fields, separators=(",", ":")))
+    return frame(Event(wall_time=wall_time, session_log=log).SerializeToString())
+
+
+def report_of(event: Event) -> Report | None:
+    """The status record that an event is, if it is one."""
+    message = event.session_log.msg
+    if message.startswith(_PREFIX) and math.isfinite(event.wall_time):
+        with ignoring(ValueError, RecursionError):
+            if isinstance(fields := json.loads(message.removeprefix(_PREFIX)), dict):
+                known = {k: v for k, v in fields.items() if isinstance(v, _TYPES.get(k, ()))}
+                return Report(event.wall_time, known)
+    return None
