@@ -223,7 +223,7 @@ def flatten(values: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> list
     check_nesting(depth, f"the value of {prefix[:80]!r}")
     leaves = []
     for key, value in values.items():
-        tag = prefix + (key if type(key) is str and key else _nested_key(key, prefix))
+        tag = prefix + (key if type(key) is str and key else as_key(key, prefix))
         if type(value) not in PLAIN_NUMBERS and isinstance(value, Mapping):
             leaves += flatten(value, tag + "/", depth + 1)
         else:
@@ -231,8 +231,13 @@ def flatten(values: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> list
     return leaves
 
 
-def _nested_key(key: Any, prefix: str) -> str:
-    as_utf8(key, f"a key of {prefix[:-1]!r}" if prefix else "a tag")
+def as_key(key: Any, prefix: str = "") -> str:
+    """The part of a tag that a mapping's key stands for. `prefix` is the part before it."""
+    if isinstance(key, int | np.integer) and not isinstance(key, bool | np.timedelta64):
+        return str(int(key))
+    if not isinstance(key, str):
+        what = f"a key of {prefix.removesuffix('/')!r}" if prefix else "a tag"
+        raise BadTypeError(f"{what} must be a str or an integer, not {brief(key)}")
     return as_tag(key)
 
 

@@ -8,14 +8,15 @@ refuses takes the careful path, which converts it or names the fault. The fast p
 
 import reprlib
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from time import time
 from typing import Any
 
 import numpy as np
 
-from tbwriter._errors import BadTypeError, BadValueError
+from tbwriter._errors import BadValueError
 from tbwriter._format.arrays import Array
+from tbwriter._format.metric_trees import tags_of, take_apart
 from tbwriter._format.scalar_encoder import (
     ROW,
     Style,
@@ -33,7 +34,6 @@ from tbwriter._values import (
     as_steps,
     as_tag,
     as_wall_time,
-    flatten,
     only_item,
 )
 from tbwriter._write.buffer import Buffer, WriteThrough
@@ -92,16 +92,19 @@ class Scalars:
         if len(self.rows) > self.machine.limit:
             self.buffer.attend()
 
-    def log(self, values: Mapping[str, Any], step: Any, walltime: float | None) -> None:
-        if type(values) is not dict and not isinstance(values, Mapping):
-            raise BadTypeError(
-                f"log takes a mapping of tags to numbers, not {reprlib.repr(values)}"
-            )
-        tags, numbers = tuple(values), tuple(values.values())
-        if not _all_plain(map(type, numbers)):
-            leaves = flatten(values)
-            tags = tuple([tag for tag, _ in leaves])
-            numbers = tuple([as_value(tag, value) for tag, value in leaves])
+    def log(self, values: Any, step: Any, walltime: Any, prefix: str, double: bool) -> None:
+        leaves: list[Any] = []
+        tags = tags_of(take_apart(values, leaves), prefix)
+        numbers = tuple(leaves if _all_plain(map(type, leaves)) else map(as_value, tags, leaves))
+        if double:
+            step = self.next_step if step is None else step
+            step, walltime = check_moment(reprlib.repr(tags), step, walltime)
+            numbers = tuple(map(as_value, tags, numbers))
+            self._tags.claim((tag, SCALARS) for tag in tags)
+            self.next_step = step + 1
+            for tag, number in zip(tags, numbers, strict=True):
+                self.add(tag, number, step, walltime, double=True)
+            return
         if walltime is not None:
             walltime = as_wall_time(walltime, f"the walltime of {reprlib.repr(tags)}")
         if step is None:

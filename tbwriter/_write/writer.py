@@ -126,13 +126,25 @@ class SummaryWriter:
         scalars.add(tag, scalar_value, global_step, walltime, new_style, double_precision)
 
     def log(
-        self, values: Mapping[str, Any], step: Any = None, *, walltime: float | None = None
+        self,
+        values: Any,
+        step: Any = None,
+        *,
+        walltime: float | None = None,
+        prefix: str = "",
+        double_precision: bool = False,
     ) -> None:
-        """Log several numbers at one step. Nested mappings give tags such as `lr/actor`.
+        """Log several numbers at one step.
 
-        Without `step`, it counts on from the step of the last `log`.
+        Args:
+            values: a mapping, NamedTuple, dataclass, list or tuple of numbers, or of more of
+                these. Keys, fields and positions are joined into tags such as `layers/0/norm`.
+            step: by default, one more than the step of the last `log`.
+            walltime: seconds since the epoch; by default now.
+            prefix: goes in front of each tag as it is, as in `"eval/"`.
+            double_precision: stores each float64 too, for `read_tb`.
         """
-        self._tbwriter_scalars.log(values, step, walltime)
+        self._tbwriter_scalars.log(values, step, walltime, prefix, double_precision)
 
     def add_series(
         self,
@@ -149,7 +161,7 @@ class SummaryWriter:
     def add_scalars(
         self,
         main_tag: str,
-        tag_scalar_dict: Mapping[str, Any],
+        tag_scalar_dict: Mapping[Any, Any],
         global_step: Any = None,
         walltime: float | None = None,
     ) -> None:
@@ -166,7 +178,7 @@ class SummaryWriter:
     def add_hparams(
         self,
         hparam_dict: Any,
-        metric_dict: Mapping[str, Any] | None = None,
+        metric_dict: Mapping[Any, Any] | None = None,
         hparam_domain_discrete: Mapping[str, Sequence[Any]] | None = None,
         run_name: str | None = None,
         global_step: Any = None,

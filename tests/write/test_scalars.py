@@ -150,18 +150,19 @@ def nested(depth):
 
 BAD_VALUES = ["1.5", b"1", None, [1.0], np.ones(2), np.ones(0), 1j, np.complex64(1), np.str_("1"),
               np.array("1"), np.timedelta64(1, "ns"), np.datetime64(1, "ns"), 10**400]  # fmt: skip
+BAD_LEAVES = [value for value in BAD_VALUES if type(value) is not list]
 BAD_CALLS = [
     *[(lambda w, v=v: w.add_scalar("known", v, 1), "'known'") for v in BAD_VALUES],
-    *[(lambda w, v=v: w.log({"fine": 1, "known": v}), "'known'") for v in BAD_VALUES],
+    *[(lambda w, v=v: w.log({"fine": 1, "known": v}), "'known'") for v in BAD_LEAVES],
     *[(lambda w, t=t: w.add_scalar(t, 1, 1), "tag") for t in ("", None, 3, b"x", ["x"], "\ud800")],
-    *[(lambda w, t=t: w.log({"fine": 1, t: 1}), "tag") for t in ("", None, 3)],
+    *[(lambda w, t=t: w.log({"fine": 1, t: 1}), "tag") for t in ("", None, 0.5, True)],
     *[(lambda w, s=s: w.add_scalar("known", 1, s), "'known'") for s in (2**63, math.nan, "1")],
     *[(lambda w, s=s: w.log({"known": 1}, s), "'known'") for s in (-(2**63) - 1, math.inf)],
     (lambda w: w.add_scalar("x" * 65_537, 1), "65537 bytes; the limit is 65536"),
     (lambda w: w.add_scalar("known", 1, 1, math.nan), "walltime of 'known'"),
     (lambda w: w.log({"known": 1}, walltime=math.inf), "walltime.*'known'"),
-    (lambda w: w.log([1]), "mapping"),
-    (lambda w: w.log({"lr": {0: 2}}), "a key of 'lr'"),
+    (lambda w: w.log(np.ones(1)), "mapping"),
+    (lambda w: w.log({"lr": {0.5: 2}}), "a key of 'lr'"),
     (lambda w: w.add_scalar("known", Decimal("1e400")), "too large"),
     (lambda w: w.add_series("known", [1, 2], [5, None]), "'known'"),
     (lambda w: w.add_series("known", [1], range(10**20)), "more steps"),

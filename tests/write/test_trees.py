@@ -1,0 +1,109 @@
+import collections
+import dataclasses
+import enum
+import types
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import tbwriter
+from tbwriter import SummaryWriter, read_tb
+from tests.support.records import points_in
+
+
+class Losses(NamedTuple):
+    actor: object
+    critic: object
+
+
+@dataclasses.dataclass(slots=True)
+class Metrics:
+    losses: Losses
+    layers: object
+
+
+def test_trees_of_every_kind_of_branch(tmp_path):
+    layers = [{"norm": np.float32(3)}, (4, types.MappingProxyType({np.int64(7): np.ones(1)})), []]
+    with SummaryWriter(tmp_path) as writer:
+        for step in range(2):
+            writer.log(Metrics(Losses(1.0, 2), layers), step)
+    tags = ["losses/actor", "losses/critic", "layers/0/norm", "layers/1/0", "layers/1/1/7"]
+    values = [1, 2, 3, 4, 1]
+    assert points_in(tmp_path) == [
+        (tag, step, value) for step in range(2) for tag, value in zip(tags, values, strict=True)
+    ]
+
+
+def test_the_prefix_goes_in_front_as_it_is(tmp_path):
+    with SummaryWriter(tmp_path) as writer:
+        writer.log({"a": 1})
+        writer.log({"a": 2}, prefix="eval/")
+        writer.log(collections.OrderedDict(a=3), prefix="val_")
+        writer.log([4, 5], prefix="norm/")
+        writer.log({"a": 6})
+    tags = ["a", "eval/a", "val_a", "norm/0", "norm/1", "a"]
+    assert [(tag, value) for tag, _, value in points_in(tmp_path)] == list(
+        zip(tags, range(1, 7), strict=True)
+    )
+
+
+def test_trees_with_the_same_keys_in_other_places_are_told_apart(tmp_path):
+    trees = [{"a": {"b": 1}, "c": 2}, {"a": 1, "c": {"b": 2}}, {"a": 1, "c": 2}, {"a": {}, "c": 2}]
+    with SummaryWriter(tmp_path) as writer:
+        for tree in trees * 2:
+            writer.log(tree)
+    assert [tag for tag, _, _ in points_in(tmp_path)] == ["a/b", "c", "a", "c/b", "a", "c", "c"] * 2
+
+
+def test_integer_keys_work_wherever_keys_become_tags(tmp_path):
+    kinds = enum.IntEnum("Kinds", ["CAT"])
+    with SummaryWriter(tmp_path) as writer:
+        writer.log({0: 1, kinds.CAT: 2, -1: {2: 3}})
+        writer.add_scalars("class", {0: 4, np.uint8(1): 5}, 1)
+        writer.add_hparams({"lr": 1}, {9: 6}, global_step=1)
+    last = {tag: series.value.tolist() for tag, series in read_tb(tmp_path).items()}
+    assert last == {"0": [1], "1": [2], "-1/2": [3], "9": [6]}
+    assert points_in(tmp_path / "class_0") == [("class", 1, 4)]
+    assert points_in(tmp_path / "class_1") == [("class", 1, 5)]
+
+
+@pytest.mark.parametrize("calls", [2, 500])
+def test_double_precision(tmp_path, calls):
+    values = np.random.default_rng(0).random((calls, 2)).tolist()
+    with SummaryWriter(tmp_path) as writer:
+        for a, b in values:
+            writer.log({"a": a, "b": [b]}, double_precision=True)
+            writer.log({"c": a}, double_precision=True)
+            writer.log({"narrow": a, "too": b})
+    run = read_tb(tmp_path)
+    assert np.c_[run["a"].value, run["b/0"].value].tolist() == values
+    assert run["c"].value.tolist() == run["a"].value.tolist()
+    assert run["c"].step.tolist() == list(range(1, 3 * calls, 3))
+    assert run["narrow"].value.dtype == np.float32
+
+
+def cycle():
+    tree = []
+    tree.append(tree)
+    return tree
+
+
+@pytest.mark.parametrize(
+    ("tree", "options", "message"),
+    [
+        ({"a": 1, "b": [np.ones(2)]}, {}, r"'b/0' must be one number.*\(2,\)"),
+        (Losses(1, "2"), {}, "'critic'"),
+        (Losses(1, None), {"double_precision": True}, "'critic'"),
+        (Metrics, {}, "must be a mapping"),
+        (1.0, {}, "must be a mapping"),
+        ({"a": 1}, {"prefix": None}, "prefix"),
+        ({"a": 1}, {"prefix": ["x"]}, "prefix"),
+        (cycle(), {}, "levels deep"),
+        ({"a": [0] * (2**20 + 1)}, {}, "the limit is 1048576"),
+    ],
+)
+def test_a_bad_tree_is_refused_whole(tmp_path, tree, options, message):
+    with SummaryWriter(tmp_path) as writer, pytest.raises(tbwriter.Error, match=message):
+        writer.log(tree, **options)
+    assert points_in(tmp_path) == []
