@@ -141,8 +141,8 @@ def _noise_level(runners_up: Array, sample: Array) -> float:
         jumps = np.sort(np.abs(np.diff(sample[np.isfinite(sample)].astype(np.float64))))
         if len(jumps):
             usual, rare = jumps[len(jumps) * 9 // 10], jumps[len(jumps) * 39 // 40]
-            # This is 8 standard deviations of normal noise, and more where the tail is heavier.
-            level = np.fmin(level, usual * np.fmin(np.fmax((rare / usual) ** 4, 3), 20))
+            # This is 7 standard deviations of normal noise, and more where the tail is heavier.
+            level = np.fmin(level, usual * np.fmin(np.fmax((rare / usual) ** 6 / 2, 3), 30))
     return float(np.fmax(level, runners_up[0]))
 
 
