@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tbwriter._analysis.groups import differing, flat, frozen, with_inherited_hparams
+from tbwriter._analysis.groups import SUB_RUN, differing, flat, frozen, with_inherited_hparams
 from tbwriter._errors import require
 from tbwriter._series import Run
 from tbwriter._text.table import as_column
@@ -19,6 +19,7 @@ _STATISTICS: dict[str, Any] = {
 
 def summary(runs: Mapping[str, Run]) -> Any:
     pd = require("pandas", "pandas")
+    runs = with_inherited_hparams(runs)
     columns = {
         f"{tag}/{name}": np.array(
             [
@@ -29,12 +30,15 @@ def summary(runs: Mapping[str, Run]) -> Any:
         for tag in sorted({tag for run in runs.values() for tag in run})
         for name, statistic in _STATISTICS.items()
     }
-    hparams = _hparam_columns(runs, differing(run.hparams for run in runs.values()), columns)
+    names = differing(run.hparams for run in runs.values())
+    names += [SUB_RUN] * any(SUB_RUN in run.hparams for run in runs.values())
+    hparams = _hparam_columns(runs, names, columns)
     return pd.DataFrame(hparams | columns, index=pd.Index(list(runs), name="run"))
 
 
 def long_form(runs: Mapping[str, Run]) -> Any:
     pd = require("pandas", "pandas")
+    runs = with_inherited_hparams(runs)
     keys = [(index, tag) for index, run in enumerate(runs.values()) for tag in run]
     series = [each for run in runs.values() for each in run.values()]
     lengths = np.array([len(each) for each in series], np.intp)
@@ -53,7 +57,7 @@ def long_form(runs: Mapping[str, Run]) -> Any:
 def _hparam_columns(
     runs: Mapping[str, Run], names: Iterable[str], taken: Mapping[str, Any]
 ) -> dict[str, Any]:
-    sets = [flat(run.hparams) for run in with_inherited_hparams(runs).values()]
+    sets = [flat(run.hparams) for run in runs.values()]
     return {
         f"hparams/{name}" if name in taken or name == "run" else name: as_column(
             [frozen(hparams.get(name)) for hparams in sets]

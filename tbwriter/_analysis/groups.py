@@ -2,8 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from pathlib import PurePosixPath
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from tbwriter._errors import BadTypeError, listing, missing_key, warn
@@ -11,7 +10,7 @@ from tbwriter._series import Run
 from tbwriter._signals import reraise_interrupt
 
 By = str | Iterable[str] | Callable[[Run], Any] | None
-_SUB_RUN = "sub_run"
+SUB_RUN = "sub_run"
 
 
 def frozen(value: Any) -> Hashable:
@@ -57,21 +56,31 @@ def with_inherited_hparams(runs: Mapping[str, Run]) -> dict[str, Run]:
     """
     result = dict(runs)
     for name, run in runs.items():
-        path = PurePosixPath(name)
-        donors = (up for up in path.parents if str(up) in runs and runs[str(up)].hparams)
-        if not run.hparams and (donor := next(donors, None)):
+        donors = (up for up in ancestors(name) if up in runs and _has_own(runs[up]))
+        if not _has_own(run) and (donor := next(donors, None)) is not None:
             result[name] = copy.copy(run)
-            result[name].hparams = {_SUB_RUN: str(path.relative_to(donor))}
-            result[name].hparams |= runs[str(donor)].hparams
+            below = name if donor == "." else name[len(donor) + 1 :]
+            result[name].hparams = {SUB_RUN: below} | run.hparams | runs[donor].hparams
     return result
 
 
+def _has_own(run: Run) -> bool:
+    return bool(run.hparams) and SUB_RUN not in run.hparams
+
+
+def ancestors(name: str) -> Iterator[str]:
+    """The names of the directories above a run, nearest first."""
+    while name != ".":
+        name = name.rpartition("/")[0] or "."
+        yield name
+
+
 def warn_of_mixed_sub_runs(members: Iterable[Run]) -> None:
-    names = {str(run.hparams.get(_SUB_RUN, ".")) for run in members}
+    names = {str(run.hparams.get(SUB_RUN, ".")) for run in members}
     if len(names) > 1:
         warn(
             f"the sub-runs {listing(sorted(names))} are averaged as if they were seeds; "
-            f"to keep them apart, also group by {_SUB_RUN!r}"
+            f"to keep them apart, also group by {SUB_RUN!r}"
         )
 
 
@@ -104,7 +113,15 @@ def group(runs: Iterable[Run], by: By) -> dict[Any, list[Run]]:
     for run in runs:
         key = by(run) if callable(by) else [hparam(run.hparams, name) for name in names]
         groups.setdefault(frozen(key), []).append(run)
-    return {key: groups[key] for key in sorted(groups, key=_order)}
+    return {key: groups[key] for key in in_order(groups)}
+
+
+def named_groups(runs: Mapping[str, Run], by: By) -> dict[Any, dict[str, Run]]:
+    """The runs that have scalars, by their group's key and then by name. Sub-runs inherit."""
+    members = {name: copy.copy(run) for name, run in with_inherited_hparams(runs).items() if run}
+    names = {id(run): name for name, run in members.items()}
+    groups = group(members.values(), by)
+    return {key: {names[id(run)]: run for run in each} for key, each in groups.items()}
 
 
 def label(key: Any, by: By) -> str:
@@ -112,6 +129,10 @@ def label(key: Any, by: By) -> str:
     if callable(by):
         return str(key)
     return ", ".join(f"{name}={value}" for name, value in zip(names_in(by), key, strict=True))
+
+
+def in_order(keys: Iterable[Any]) -> list[Any]:
+    return sorted(keys, key=_order)
 
 
 def _order(key: Any) -> tuple[int, Any]:

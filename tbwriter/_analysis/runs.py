@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from tbwriter._analysis import bands, frames, plot
 from tbwriter._analysis.groups import By, differing, names_in
+from tbwriter._analysis.path_hparams import PathPattern
+from tbwriter._analysis.roots import as_roots, find_named_runs
+from tbwriter._analysis.selection import Condition, select
 from tbwriter._errors import listing, missing_key
 from tbwriter._read.damage import OnDamage, check_on_damage, report_damage
-from tbwriter._read.discovery import find_some_runs
 from tbwriter._read.query import Purge, Query
 from tbwriter._read.scalars import read_each
 from tbwriter._read.tag_filter import Tags
 from tbwriter._series import Run
-from tbwriter._storage import StrPath, as_location, store_of
+from tbwriter._storage import StrPath, absolute
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -26,36 +28,45 @@ _TASKS = 128  # runs go to an executor in about this many batches
 
 
 def read_runs(
-    root: StrPath,
+    root: StrPath | Iterable[StrPath],
     tags: Tags = None,
     *,
     purge: Purge = "marked",
     on_damage: OnDamage = "warn",
     executor: Executor | None = None,
+    hparams_from: str | None = None,
 ) -> Runs:
     """Read every run at or below `root`.
 
     A run that cannot be read is empty, says why in its `damage`, and does not stop the rest.
 
     Args:
-        root: a directory or a URL.
+        root: a directory or a URL; or a list of them, whose runs are named by their path from
+            the directory that holds them all.
         tags, purge, on_damage: as for `read_tb`.
         executor: spreads the work over the threads, processes or machines that it stands for.
+        hparams_from: reads hyperparameters from each run's path, as "{env}__{algo}__{seed}__*"
+            does. Numbers become numbers, and what a run logged itself wins.
     """
     read = partial(_read_batch, query=Query.of(tags, purge))
     check_on_damage(on_damage)
-    location = as_location(root, "root")
-    found = find_some_runs(location)
-    locations = list(found.values())
+    pattern = None if hparams_from is None else PathPattern(hparams_from)
+    found = find_named_runs(as_roots(root))
+    if pattern:
+        pattern.check(found)
+    locations = [each.location for each in found.values()]
     if executor is None:
         batches = [read(locations)]
     else:
         # A worker may have another working directory.
-        locations = list(map(store_of(location).absolute, locations))
+        locations = list(map(absolute, locations))
         size = -(-len(locations) // _TASKS)
         parts = (locations[start : start + size] for start in range(0, len(locations), size))
         batches = [task.result() for task in [executor.submit(read, part) for part in parts]]
     runs = Runs(dict(zip(found, (run for batch in batches for run in batch), strict=True)))
+    if pattern:
+        for name, run in runs.items():
+            run.hparams = pattern.hparams(found[name], run.hparams)
     report_damage([damage for run in runs.values() for damage in run.damage], on_damage)
     return runs
 
@@ -91,6 +102,20 @@ class Runs(Mapping[str, Run]):
         if names := differing(run.hparams for run in self.values()):
             parts.append(f"they differ in {listing(names, 6)}")
         return f"<Runs: {'; '.join(parts)}>"
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self)
+
+    def where(self, /, *conditions: Condition, **values: Any) -> Runs:
+        """The runs that meet every condition. A name or value that no run has is an error.
+
+        Args:
+            conditions: functions from a run to whether it is wanted; or dicts that stand for
+                `values`, for names such as "optimizer/name".
+            values: a hyperparameter's value. A list means any of its items, unless it is
+                itself a run's value. `None` also selects the runs that lack the name.
+        """
+        return Runs(select(self, [values, *conditions]))
 
     def aggregate(
         self,

@@ -1,15 +1,36 @@
 """The arguments that several commands share, so that they are spelt alike."""
 
-from argparse import ArgumentParser, Namespace
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any, get_args
 
 from tbwriter._analysis.bands import CENTERS, SPREADS
 from tbwriter._read.query import Purge
-from tbwriter._storage import as_location
+from tbwriter._storage import as_location, store_of
 
 
 def add_path(parser: ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", type=_path, help="a directory, file or URL")
+
+
+def add_runs(parser: ArgumentParser) -> None:
+    """`paths`, `where` and `hparams_from`, which the functions of `sources` take from `args`."""
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", type=_path, help="directories, files or URLs"
+    )
+    parser.add_argument(
+        "--where",
+        action="append",
+        default=[],
+        type=_pair,
+        metavar="KEY=VALUE",
+        help="only runs with this hyperparameter; a repeated key means any of its values",
+    )
+    parser.add_argument(
+        "--hparams-from",
+        metavar="PATTERN",
+        help="read hyperparameters from each run's path, as in '{env}__{algo}__{seed}__*'",
+    )
 
 
 def add_output(parser: ArgumentParser, metavar: str, text: str, *, required: bool = True) -> None:
@@ -47,6 +68,22 @@ def add_aggregation(parser: ArgumentParser) -> None:
 def aggregation(args: Namespace) -> dict[str, Any]:
     """The options for `Runs.aggregate` among those of `add_aggregation`."""
     return {"center": args.center, "band": args.band, "smoothing": args.smoothing}
+
+
+def swallowed_path(args: Namespace) -> str | None:
+    """A message, if a path seems to have been taken for one more value of `--tags` or `--by`."""
+    for flag in ("tags", "by"):
+        for text in reversed((getattr(args, flag, None) or [])[1:]):
+            if store_of(text).remote or os.path.exists(os.path.expanduser(text)):
+                return f"--{flag} takes several values, and took {text!r}; put the paths before it"
+    return None
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE")
+    return key, value
 
 
 def _path(text: str) -> str:

@@ -2,14 +2,21 @@
 
 import argparse
 import importlib
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import tbwriter
 from tbwriter._cli import commands
+from tbwriter._cli.arguments import swallowed_path
 
 
 class _Parser(argparse.ArgumentParser):
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        self._parsed = namespace or argparse.Namespace()
+        return super().parse_known_args(args, self._parsed)
+
     def error(self, message: str) -> NoReturn:
+        if "required: PATH" in message and (cause := swallowed_path(self._parsed)):
+            message += f"; {cause}"
         self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tbwriter._errors import missing_key
+from tbwriter._format.hparams import plain_hparams
 
 # Windows forbids most of these. `--logdir_spec` splits at a comma.
 _UNSAFE = re.compile(r'[<>:"/\\|?*,\x00-\x1f\x7f\ud800-\udfff]')
@@ -32,6 +33,11 @@ def run_name(
         return safe
     digest = f"~{zlib.crc32(whole.encode(errors='backslashreplace')):08x}"
     return safe.encode()[: _MAX_BYTES - len(digest)].decode(errors="ignore") + digest
+
+
+def group_name(hparams: Mapping[str, Any]) -> str:
+    """The name of the run that stands for all runs with these hyperparameters."""
+    return run_name("", "" if hparams else "all", plain_hparams(hparams), "", None)
 
 
 def _text(value: Any) -> str:

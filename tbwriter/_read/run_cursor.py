@@ -22,6 +22,7 @@ from tbwriter._format.records import HEADER_SIZE, OVERHEAD, Records, leading_pay
 from tbwriter._format.restarts import marker_of
 from tbwriter._format.scalar_decoder import Findings, NonScalar, Points, ScalarDecoder
 from tbwriter._read.event_file import EventFile
+from tbwriter._read.other_hparams import cleanrl_table, combined, ray_params
 from tbwriter._read.restarts import Cut, Outline, Plan, drop_the_same, plan_purge, surviving
 from tbwriter._read.status import FileFacts, Life, Reports, life_of, merged
 from tbwriter._series import Damage
@@ -58,13 +59,22 @@ class RunCursor:
     """A pass that is interrupted leaves its cursor unusable, so followers move a `copy`."""
 
     def __init__(self) -> None:
-        self.hparams: dict[str, Any] = {}
+        self.recorded_hparams: dict[str, Any] = {}  # those of the HParams dashboard
+        self._table_hparams: dict[str, Any] = {}
+        self._file_hparams: dict[str, Any] | None = None
         self._files: dict[str, _File] = {}  # by location
 
     def copy(self) -> "RunCursor":
         twin = copy.copy(self)
         twin._files = {location: file.copy() for location, file in self._files.items()}  # noqa: SLF001
         return twin
+
+    @property
+    def hparams(self) -> dict[str, Any]:
+        """The recorded hyperparameters, and those that CleanRL and Ray keep in other places."""
+        if self._file_hparams is None and self._files:
+            self._file_hparams = ray_params(next(iter(self._files)))
+        return combined(self.recorded_hparams, (self._file_hparams or {}) | self._table_hparams)
 
     @property
     def begun(self) -> bool:
@@ -116,7 +126,9 @@ class RunCursor:
                 points, owners, findings = decoder.decode(records)
                 for index, reason in findings.invalid:
                     yield file.cursor.invalid(records, index, reason)
-                self.hparams = self.hparams or findings.hparams  # as in TensorBoard, the first wins
+                # As in TensorBoard, the first set wins.
+                self.recorded_hparams = self.recorded_hparams or findings.hparams
+                self._table_hparams = self._table_hparams or cleanrl_table(records, findings.others)
                 restarts = _note(file, records, points, owners, findings)
                 others = [(other, True) for other in findings.others]
                 batch = Batch(name, points, owners, None, others, restarts)

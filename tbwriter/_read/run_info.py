@@ -74,7 +74,8 @@ class RunInfo:
         return read_run(self._directory, self._files(), query).get(tag)
 
     def _publish(self, tally: "_Tally") -> None:
-        self.hparams, self.restarts, self.kinds = tally.cursor.hparams, tally.restarts, tally.kinds
+        self.hparams = tally.cursor.recorded_hparams
+        self.restarts, self.kinds = tally.restarts, tally.kinds
         self.last_steps, self.last_step = tally.last_steps, tally.last_step
         self._tally = tally
 

@@ -52,6 +52,7 @@ def test_odd_files(events, name, reasons):
         ("lightning-2020", {"learning_rate": 0.001}),
         ("lightning-2024", {"hidden_units": 512, "lr": 0.001, "num_layers": 2}),
         ("rllib-ppo", {"lr": 0.0001}),
+        ("cleanrl-ppo", {"gym_id": "CartPole-v1", "seed": 1, "gae": True, "target_kl": None}),
         ("tf2-hparams/Experiment 0", {"dropout": 0.1, "num_units": 200, "optimizer": "adam"}),
     ],
 )

@@ -11,12 +11,13 @@ from tbwriter._cli import arguments
 from tbwriter._cli.output import new_file
 from tbwriter._cli.sources import each_run
 from tbwriter._errors import check_choice
+from tbwriter._read.query import Query
 
 EXAMPLE = "runs --tags score loss -o points.parquet"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    arguments.add_path(parser)
+    arguments.add_runs(parser)
     arguments.add_tags(parser)
     arguments.add_purge(parser)
     parser.add_argument("--wide", action="store_true", help="a row per step and a column per tag")
@@ -29,9 +30,10 @@ def run(args: Namespace) -> None:
     to_stdout = args.output in (None, "-")
     extension = ".csv" if to_stdout else os.path.splitext(args.output)[1].lower()
     check_choice("the extension of -o", extension, list(tables.WRITERS))
-    runs = each_run(args.path, args.tags, args.purge)
+    query = Query.of(args.tags, args.purge)
+    runs = each_run(args, query)
     if args.wide:  # the columns must be known before the first row, which takes a pass of its own
-        first_pass = each_run(args.path, args.tags, args.purge, "ignore")
+        first_pass = each_run(args, query, "ignore")
         tags = set(chain.from_iterable(map(itemgetter(1), first_pass)))
         table = tables.wide_table(runs, sorted(tags))
     else:

@@ -9,20 +9,22 @@ from tbwriter._analysis.groups import differing, flat
 from tbwriter._cli import arguments
 from tbwriter._cli.output import counted, print_rows, printable
 from tbwriter._cli.sources import each_run
+from tbwriter._read.query import Query
 from tbwriter._series import Run
 
 EXAMPLE = "runs --tags 'score*'"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    arguments.add_path(parser)
+    arguments.add_runs(parser)
     arguments.add_tags(parser)
     arguments.add_purge(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
 
 
 def run(args: Namespace) -> None:
-    runs = {name: _describe(run) for name, run in each_run(args.path, args.tags, args.purge)}
+    query = Query.of(args.tags, args.purge)
+    runs = {name: _describe(run) for name, run in each_run(args, query)}
     if args.json:
         print(
             json.dumps([_valid_json({"run": name} | run) for name, run in runs.items()], indent=2)
