@@ -65,6 +65,7 @@ class Findings:
     others: list[NonScalar] = field(default_factory=list)
     restarts: list[tuple[int, Marker]] = field(default_factory=list)
     reports: list[tuple[int, Report]] = field(default_factory=list)
+    graphs: list[int] = field(default_factory=list)
     invalid: list[tuple[int, str]] = field(default_factory=list)  # ..., reason
     hparams: dict[str, Any] = field(default_factory=dict)
 
@@ -126,6 +127,8 @@ class ScalarDecoder:
                 findings.restarts.append((index, marker))
             elif event.HasField("session_log") and (report := report_of(event)):
                 findings.reports.append((index, report))
+            elif event.WhichOneof("what") in ("graph_def", "meta_graph_def", "tagged_run_metadata"):
+                findings.graphs.append(index)
         if not rows:
             return _NO_POINTS, which[:0]
         table = np.array(rows, _WIDE_ROW if any_wide else _NARROW_ROW)

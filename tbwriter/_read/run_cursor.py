@@ -41,6 +41,9 @@ class Batch(NamedTuple):
     kept: Array | None  # which points no restart abandoned; None for all
     others: list[tuple[NonScalar, bool]]  # each with whether it is kept
     restarts: list[int]
+    records: Records
+    offset: int  # in the file, of the first record
+    graphs: list[int]  # the indices of the records that hold a graph or its metadata
 
 
 @dataclass
@@ -131,8 +134,9 @@ class RunCursor:
                 self._table_hparams = self._table_hparams or cleanrl_table(records, findings.others)
                 restarts = _note(file, records, points, owners, findings)
                 others = [(other, True) for other in findings.others]
-                batch = Batch(name, points, owners, None, others, restarts)
                 cuts, offset = plan.get(name, ()), file.cursor.batch_offset
+                source = records, offset, findings.graphs
+                batch = Batch(name, points, owners, None, others, restarts, *source)
                 if any(cut.stop > max(offset, file.outline.first_summary) for cut in cuts):
                     batch = _marked(batch, cuts, records.starts + (offset - HEADER_SIZE))
                 yield batch
