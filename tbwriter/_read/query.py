@@ -88,7 +88,7 @@ def _whole(name: str, number: object) -> int:
         raise BadTypeError(f"{name} must be a whole number or None, not {number!r}")
     if not isinstance(number, numbers.Integral) and not float(number).is_integer():
         raise BadValueError(f"{name} must be a whole number or None, not {number!r}")
-    return int(number)  # type: ignore[call-overload,no-any-return]
+    return int(number)  # type: ignore[call-overload]
 
 
 def _count(name: str, number: object) -> int:
