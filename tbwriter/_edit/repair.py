@@ -6,7 +6,7 @@ to the copies. A marker may list any file, so that is done in place once all fil
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tbwriter._format.records import FOOTER, HEADER_SIZE, frame
@@ -29,7 +29,6 @@ class _Listing(NamedTuple):
     name: str
     offset: int
     record: bytes
-    sizes: Mapping[str, int]
 
 
 def repair_run(files: Iterable[str], directory: str) -> Iterator[Damage]:
@@ -46,16 +45,16 @@ def repair_run(files: Iterable[str], directory: str) -> Iterator[Damage]:
                     yield piece
                     continue
                 if piece.marker and piece.marker.sizes:
-                    listings.append(_Listing(name, copy.tell(), piece.data, piece.marker.sizes))
+                    listings.append(_Listing(name, copy.tell(), piece.data))
                 stretches[name].append(_Stretch(piece.offset, copy.tell(), len(piece.data)))
                 copy.write(piece.data)
+
+    def moved(name: str, size: int) -> int:
+        return _size_in_copy(size, stretches[name]) if name in stretches else size
+
     for listing in listings:
-        sizes = {
-            name: _size_in_copy(size, stretches[name]) if name in stretches else size
-            for name, size in listing.sizes.items()
-        }
-        if sizes != listing.sizes:
-            payload = with_smaller_sizes(listing.record[HEADER_SIZE : -FOOTER.size], sizes)
+        old = listing.record[HEADER_SIZE : -FOOTER.size]
+        if (payload := with_smaller_sizes(old, moved)) != old:
             with open(os.path.join(directory, listing.name), "r+b") as patched:
                 patched.seek(listing.offset)
                 patched.write(frame(payload))

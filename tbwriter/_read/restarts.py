@@ -12,6 +12,10 @@ A restart at step s abandons the summaries at step s or more that were logged be
 Times are left aside, and an earlier file counts whole, if the marker has no usable time, or if it
 has no listing and the file seems to have begun after it: then the clocks disagree.
 
+A *rollback* is a restart that returns to a checkpoint mark. It abandons the bytes that each file
+gained between the mark and the restart, whatever their steps. It also undoes the restarts among
+those bytes, so that the log reads as it did at the mark.
+
 A writer that began with a marker of the same step, and logged after the other marker, is a *peer*:
 it is part of the same restart, and loses nothing to it.
 """
@@ -28,6 +32,8 @@ import numpy as np
 from tbwriter._format.arrays import Array
 from tbwriter._format.restarts import Marker
 from tbwriter._storage import writer_of
+
+ANY_STEP = -(2**63)  # the step of a rollback's cuts
 
 _NAME_RESOLUTION = 1.0  # names tell whole seconds, so an earlier one may begin this much later
 
@@ -70,22 +76,31 @@ def plan_purge(outlines: Mapping[str, Outline]) -> Plan:
     plan: dict[str, list[Cut]] = {name: [] for name in outlines}
     rank = {name: index for index, name in enumerate(outlines)}
     resumed = _resumed_writers(outlines)
-    for own, outline in outlines.items():
-        for place, marker in outline.markers:
-            plan[own].append(Cut(marker.step, 0, place))
-            spared, sizes = {own}, marker.sizes or {}
+    undone: dict[str, list[tuple[Cut, float]]] = defaultdict(list)  # with the time of the mark
+    for own, outline in reversed(list(outlines.items())):
+        for place, marker in reversed(outline.markers):
+            # A sub-run's marker may be written after a mark, for a restart that came before it.
+            if any(c.start <= place < c.stop and marker.wall_time > at for c, at in undone[own]):
+                continue
+            peers: set[str] = set()
             for files in resumed.get(marker.step, ()):
                 if own not in files and any(
                     _logged_after(marker, name, outlines[name], rank[name] < rank[own])
                     for name in files
                 ):
-                    spared.update(files)
-            for name in (sizes.keys() & plan.keys()) - spared:
-                plan[name].append(Cut(marker.step, 0, sizes[name]))
+                    peers.update(files)
+            stops = {**(marker.sizes or {}), own: place}
+            if marker.rollback is not None:
+                for name in (marker.rollback.offsets.keys() & stops.keys() & plan.keys()) - peers:
+                    plan[name].append(Cut(ANY_STEP, marker.rollback.offsets[name], stops[name]))
+                    undone[name].append((plan[name][-1], marker.rollback.time))
+                continue
+            for name in (stops.keys() & plan.keys()) - peers:
+                plan[name].append(Cut(marker.step, 0, stops[name]))
             whole = Cut(marker.step, 0, math.inf)
             timed, skewed = whole._replace(until=marker.wall_time), _skewed_after(marker)
             for name, other in itertools.islice(outlines.items(), rank[own]):
-                if name not in sizes and name not in spared:
+                if name not in stops and name not in peers:
                     plan[name].append(whole if other.began > skewed else timed)
     return {name: sorted(cuts) for name, cuts in plan.items()}
 

@@ -18,6 +18,7 @@ from tbwriter._format.safety import check_event
 from tbwriter._read.run_info import RunInfo
 from tbwriter._storage import join
 from tbwriter._write.buffer import Buffer
+from tbwriter._write.checkpoints import LOG_COUNTER, depth_label, depth_of, write_mark
 from tbwriter._write.options import Options
 from tbwriter._write.restarts import Restart, new_label
 from tbwriter._write.scalars import Scalars, check_moment
@@ -38,6 +39,8 @@ class Heritage:
     tags: TagBook = dataclasses.field(default_factory=TagBook)
     hparams: dict[str, Any] = dataclasses.field(default_factory=dict)
     companions: dict[type, Any] = dataclasses.field(default_factory=dict)
+    counters: dict[str, int] = dataclasses.field(default_factory=dict)
+    depth: int = 0  # how many directories below its run a sub-run lies
 
 
 class RunWriter:
@@ -45,20 +48,23 @@ class RunWriter:
 
     Attributes:
         hparams: the run's set, once it is known.
-        companions: by class, the objects that all users of this writer must share.
+        companions: by class, the objects that all users of this writer must share. One may
+            have `counters` of its own.
+        counters: the counts that a checkpoint mark stores, and that a return to it restores.
     """
 
     def __init__(self, heritage: Heritage, scheduler: Scheduler | None = None) -> None:
         self.options, self.purge_step = heritage.options, heritage.purge_step
         self.tags, self.hparams = heritage.tags, heritage.hparams
-        self.companions = heritage.companions
+        self.companions, self.counters = heritage.companions, heritage.counters
+        self._depth = heritage.depth
         if scheduler is None:
             self.options.prepare()
         self.scheduler = scheduler or Scheduler()
         self._restart_label = heritage.restart_label
         self._restart: Restart | None = None
         self._sub_runs: dict[str, RunWriter] = {}
-        suffix = self._restart_label + self.options.suffix
+        suffix = self._restart_label + depth_label(self._depth) + self.options.suffix
         self.buffer = Buffer(dataclasses.replace(self.options, suffix=suffix), self.scheduler)
         self.scalars = Scalars(self.buffer, self.tags, heritage.next_step, self.options.flush_secs)
 
@@ -71,11 +77,42 @@ class RunWriter:
             run._restart = Restart(options.directory, purge_step, label)
             run.buffer.begin_with(run._restart.records())
         run.buffer.open()
+        run._return_to_mark()
         return run
+
+    def resume(self, step: int) -> None:
+        """Do what `purge_step` does, for a writer that was opened before the step was known."""
+        self.purge_step = self.scalars.next_step = step
+        if self.options.discards:
+            return
+        for_each(self._buffers(), Buffer.close)  # readers look for a marker at a file's start
+        self._restart_label = new_label()
+        self._restart = Restart(self.options.directory, step, self._restart_label)
+        self.buffer.put([self._restart.records()])
+        for name, run in list(self._sub_runs.items()):
+            run.buffer.put([self._restart.records_for_sub_run(name)])
+        self._return_to_mark()
+        self.flush()
+
+    def _return_to_mark(self) -> None:
+        if self._restart is not None and (mark := self._restart.mark) is not None:
+            self.counters.update(mark.counters)
+            self.scalars.next_step = self.counters.pop(LOG_COUNTER, 0) or mark.step
+            for name in self._restart.sub_runs_to_roll_back():
+                self.sub_run(name)
+
+    def mark_checkpoint(self, step: int) -> None:
+        self.flush(sync=True)
+        if not self.options.discards:
+            counters = self.counters | {LOG_COUNTER: self.scalars.next_step}
+            for companion in list(self.companions.values()):
+                counters |= getattr(companion, "counters", {})
+            write_mark(self._buffers(), self.options.directory, step, counters)
 
     def heritage(self) -> Heritage:
         moment = self.purge_step, self._restart_label, self.scalars.next_step
-        return Heritage(self.options, *moment, self.tags, self.hparams, self.companions)
+        heritage = Heritage(self.options, *moment, self.tags, self.hparams, self.companions)
+        return dataclasses.replace(heritage, counters=self.counters)
 
     @cached_property
     def info(self) -> RunInfo:
@@ -106,7 +143,9 @@ class RunWriter:
                 directory=join(self.options.directory, name),
                 keep_open=self.options.keep_open and len(self._sub_runs) < _OPEN_SUB_RUNS,
             )
-            run = RunWriter(Heritage(options, None, self._restart_label), self.scheduler)
+            heritage = Heritage(options, None, self._restart_label)
+            heritage.depth = self._depth + depth_of(name)
+            run = RunWriter(heritage, self.scheduler)
             marker = self._restart.records_for_sub_run(name) if self._restart else b""
             run.buffer.begin_with(marker)  # before any other thread can log there
             if self._sub_runs.setdefault(name, run) is not run:

@@ -78,7 +78,8 @@ class SummaryWriter:
         Args:
             log_dir: a path or an fsspec URL; by default `runs/<date>_<host><comment>`.
             comment: ends the default directory's name.
-            purge_step: for a resumed run, the first step that will be logged again.
+            purge_step: for a resumed run, the first step that will be logged again, or the step
+                that `mark_checkpoint` was given.
             max_queue: accepted for compatibility; it has no effect.
             flush_secs: the longest that a point waits to reach the operating system; 0 for not
                 at all. For a URL the default is 60.
@@ -423,6 +424,21 @@ class SummaryWriter:
         """Log a ready-made `Event`, or its bytes. It keeps the step and time that are not given."""
         event = messages.own_copy(event, Event)
         self._tbwriter_run.add_event(messages.timed(event, step, walltime))
+
+    def mark_checkpoint(self, step: Any) -> None:
+        """Say that a checkpoint would go on from `step`. Call it just before saving one.
+
+        It flushes, and waits for the device, the disk and any upload. A later writer with
+        `purge_step=step` abandons exactly what was logged after the latest such mark, on every
+        x axis and in the sub-runs.
+
+        Args:
+            step: any integer that tells this checkpoint from the others, such as the first step
+                or epoch after it.
+        """
+        if step is None:
+            raise BadTypeError("the step of a checkpoint must be an integer, not None")
+        self._tbwriter_run.mark_checkpoint(as_step(step, "the step of a checkpoint"))
 
     def flush(self, sync: bool = False) -> None:
         """Hand every point to the operating system; with `sync`, to the disk.

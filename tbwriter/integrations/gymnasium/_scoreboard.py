@@ -10,10 +10,13 @@ from collections.abc import Mapping
 from tbwriter._experiment.scores import LENGTH_TAG, ScoreTracker, capture_episode
 from tbwriter._write.writer import SummaryWriter, run_of
 
+_COUNTER = "environment_steps"
+
 
 class Scoreboard:
     def __init__(self, writer: SummaryWriter) -> None:
-        self.step = run_of(writer).purge_step or 0
+        run = run_of(writer)
+        self.step = run.counters.get(_COUNTER, run.purge_step or 0)
         self._writer = writer
         self._trackers: dict[str, ScoreTracker] = {}
         self._total = self._tracker("")
@@ -25,6 +28,11 @@ class Scoreboard:
         if cls not in companions:
             companions.setdefault(cls, cls(writer))
         return companions[cls]
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """What a checkpoint mark stores. Its own step may count something else, such as updates."""
+        return {_COUNTER: int(self.step)}
 
     def episode(self, total: float, parts: Mapping[str, float], length: int) -> None:
         trackers = [self._tracker(f"{name}/") for name in parts] if parts else ()
