@@ -39,7 +39,10 @@ def test_nothing_is_public_by_accident(package):
 
 
 MEMBERS = {
-    "SummaryWriter": "close file_writer flush get_logdir log log_dir logdir purge_step",
+    "SummaryWriter": (
+        "all_writers close default_bins file_writer filename_suffix flush flush_secs get_logdir "
+        "log log_dir logdir mark_checkpoint max_queue purge_step"
+    ),
     "Run": "damage get hparams items keys path restarts to_numpy to_pandas values",
     "Runs": "aggregate get items keys plot summary to_pandas values",
     "ScoreTracker": "from_log record",

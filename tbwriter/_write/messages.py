@@ -5,6 +5,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
 
 from tbwriter._errors import BadTypeError, BadValueError
 from tbwriter._format.safety import check_ready_made
@@ -24,6 +25,10 @@ def own_copy(message: Any, kind: Any) -> Any:
     except (DecodeError, UnicodeDecodeError) as error:
         reraise_interrupt(error)
         raise BadValueError(f"the bytes are not a valid {kind.__name__}: {error}") from error
+
+
+def summary_event(summary: Any) -> Event:
+    return Event(summary=own_copy(summary, Summary))
 
 
 def timed(event: Event, step: Any = None, walltime: Any = None) -> Event:

@@ -154,6 +154,10 @@ class RunWriter:
                 run.buffer.write_beginning()
         return self._sub_runs[name]
 
+    def sub_runs(self) -> dict[str, "RunWriter"]:
+        """Those that have been used, by name."""
+        return dict(self._sub_runs)
+
     def flush(self, *, sync: bool = False) -> None:
         if self.buffer.is_past_exit():
             return  # every call since the exit hook has written its own points

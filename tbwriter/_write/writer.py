@@ -1,17 +1,20 @@
 """`SummaryWriter`: a facade that hands each kind of summary to its builder and its `RunWriter`.
 
 A subclass may give its own attributes any name, and override any method. So all state is in
-two attributes that carry the package's name, and no method relies on another that torch's
-writer lacks.
+attributes that carry the package's name, and no method relies on another that torch's writer
+lacks.
 """
 
+import dataclasses
 import os
 import reprlib
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from time import time
-from typing import Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
+import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 
@@ -25,6 +28,7 @@ from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import StrPath, as_location
 from tbwriter._values import PLAIN_NUMBERS, REFUSALS, as_float, as_step, as_tag, flatten
 from tbwriter._write import messages
+from tbwriter._write.buffer_states import State
 from tbwriter._write.hparams import add_hparams
 from tbwriter._write.options import DEFAULT_FLUSH_SECS, choose_log_dir, make_options
 from tbwriter._write.pickles import heritage_in
@@ -32,6 +36,9 @@ from tbwriter._write.projector import store_embedding
 from tbwriter._write.run_writer import RunWriter
 from tbwriter._write.scalars import as_value, check_moment
 from tbwriter._write.sub_runs import check_sub_run_name
+
+if TYPE_CHECKING:
+    from tbwriter._write.file_writer import AllWriters, FileWriter
 
 _Self = TypeVar("_Self", bound="SummaryWriter")
 _Value = TypeVar("_Value")
@@ -59,6 +66,11 @@ class SummaryWriter:
 
     It may be shared between threads, inherited by a fork, and pickled.
     """
+
+    _tbwriter_discards = False  # set before `__init__`, for a writer that must store nothing
+    _tbwriter_closed = False
+    _tbwriter_max_queue = 10
+    _tbwriter_writers: "AllWriters | None" = None
 
     def __init__(
         self,
@@ -92,6 +104,9 @@ class SummaryWriter:
         self.log_dir = choose_log_dir(log_dir, logdir, comment, ranks)
         options = make_options(self.log_dir, flush_secs, filename_suffix, on_error, ranks)
         self.purge_step = None if purge_step is None else as_step(purge_step, "purge_step")
+        if self._tbwriter_discards:
+            options = dataclasses.replace(options, discards=True)
+        self._tbwriter_max_queue = max_queue
         self._tbwriter_run = RunWriter.open(options, self.purge_step)
         self._tbwriter_scalars = self._tbwriter_run.scalars
 
@@ -213,6 +228,9 @@ class SummaryWriter:
         max_bins: int | None = None,
     ) -> None:
         """`bins` is "tensorflow", or anything that `numpy.histogram` takes."""
+        if isinstance(bins, str) and bins == "tensorflow":
+            own = vars(self).get("default_bins")
+            bins = bins if own is None or np.array_equal(own, histogram.default_edges()) else own
         value = histogram.histogram(as_tag(tag), values, bins, max_bins)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
@@ -417,7 +435,7 @@ class SummaryWriter:
         self, summary: Any, global_step: Any = None, walltime: float | None = None
     ) -> None:
         """Log a ready-made `Summary` message, TensorFlow's included, or its bytes."""
-        event = Event(summary=messages.own_copy(summary, Summary))
+        event = messages.summary_event(summary)
         self._tbwriter_run.add_event(messages.timed(event, global_step, walltime))
 
     def add_event(self, event: Any, step: Any = None, walltime: float | None = None) -> None:
@@ -446,10 +464,15 @@ class SummaryWriter:
         It is safe to call from a signal handler.
         """
         self._tbwriter_run.flush(sync=sync)
+        if self._tbwriter_writers:
+            self._tbwriter_writers.flush_added()
 
     def close(self) -> None:
         """Flush, close the file and end the timer. Logging again opens a new file."""
+        self._tbwriter_closed = True
         self._tbwriter_run.close()
+        if self._tbwriter_writers:
+            self._tbwriter_writers.close_added()
 
     def get_logdir(self) -> str:
         return self.log_dir
@@ -460,12 +483,52 @@ class SummaryWriter:
         return self.log_dir
 
     @_Overridable
-    def file_writer(self) -> "SummaryWriter":
-        """The writer itself, for code that calls `file_writer.add_summary` or `add_event`."""
-        return self
+    def flush_secs(self) -> float:
+        """The value in effect. Only the constructor can change it."""
+        return self._tbwriter_run.options.flush_secs
 
-    def _get_file_writer(self) -> "SummaryWriter":  # private in torch, but libraries call it
-        return self
+    @_Overridable
+    def max_queue(self) -> int:
+        """The constructor's argument, which has no effect."""
+        return self._tbwriter_max_queue
+
+    @_Overridable
+    def filename_suffix(self) -> str:
+        """The constructor's argument."""
+        return self._tbwriter_run.options.suffix
+
+    @cached_property
+    def default_bins(self) -> list[float]:
+        """The edges that `bins="tensorflow"` stands for. They may be changed."""
+        return histogram.default_edges().tolist()
+
+    @_Overridable
+    def file_writer(self) -> "FileWriter":
+        """A writer on the same run, which also has the methods of torch's `FileWriter`."""
+        return self._tbwriter_all_writers().main
+
+    @_Overridable
+    def all_writers(self) -> dict[str, Any] | None:
+        """The file writers of the run and its sub-runs, by directory; `None` once it is closed."""
+        if self._tbwriter_closed and self._tbwriter_run.buffer.machine.state is State.CLOSED:
+            return None
+        return self._tbwriter_all_writers().with_sub_runs()
+
+    def _get_file_writer(self) -> "FileWriter":  # private in torch, but libraries call it
+        self._tbwriter_closed = False
+        return self._tbwriter_all_writers().main
+
+    def _tbwriter_all_writers(self) -> "AllWriters":
+        from tbwriter._write.file_writer import AllWriters
+
+        if self._tbwriter_writers is None:
+            self._tbwriter_writers = AllWriters(self._tbwriter_file_writer())
+        return self._tbwriter_writers
+
+    def _tbwriter_file_writer(self) -> "FileWriter":
+        from tbwriter._write.file_writer import FileWriter
+
+        return FileWriter(self._tbwriter_run, str(self.log_dir))
 
     def __enter__(self: _Self) -> _Self:
         return self
@@ -476,6 +539,7 @@ class SummaryWriter:
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self) | {"_tbwriter_run": self._tbwriter_run.heritage()}
         del state["_tbwriter_scalars"]
+        state.pop("_tbwriter_writers", None)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

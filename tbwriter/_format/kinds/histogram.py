@@ -68,7 +68,7 @@ def raw_histogram(tag: str, totals: tuple[Any, ...], limits: Any, counts: Any) -
 
 def _edges(data: Array, bins: Any, what: str) -> Array:
     if isinstance(bins, str) and bins == "tensorflow":
-        edges = _exponential_edges()
+        edges = default_edges()
         outer = [end for end in (data[0], data[-1]) if abs(end) > edges[-1]]
         return np.union1d(edges, outer) if outer else edges
     if isinstance(bins, str) and bins in _UNBOUNDED_RULES:
@@ -91,7 +91,7 @@ def _freedman_diaconis(data: Array) -> int:
 
 
 @cache
-def _exponential_edges() -> Array:
+def default_edges() -> Array:
     """TensorFlow's buckets: from 1e-12 to 1e20 on either side of 0, each 10% wider."""
     positive = np.cumprod([1e-12] + [1.1] * 800)
     positive = positive[positive < 1e20]
