@@ -33,6 +33,7 @@ class Options:
     raises: bool
     discards: bool  # on the ranks that `ranks="zero"` silences
     keep_open: bool = True  # whether a local file stays open between writes
+    non_blocking: bool = False
 
     def make_destination(self, backlog: bytearray, notify: Notify) -> Destination:
         if self.discards:

@@ -84,6 +84,7 @@ class SummaryWriter:
         logdir: StrPath | None = None,
         on_error: Literal["raise", "warn"] = "raise",
         ranks: Literal["zero", "each"] | None = None,
+        non_blocking: bool = False,
     ) -> None:
         """Open a new event file in a run directory.
 
@@ -100,9 +101,12 @@ class SummaryWriter:
             on_error: whether a failed write raises, or warns and lets training go on.
             ranks: in a distributed job, "zero" writes on rank 0 only, and "each" gives every
                 rank a sub-run.
+            non_blocking: the calls that log scalars take a snapshot of JAX arrays, and of torch
+                tensors on an accelerator, and return without waiting for the device.
         """
         self.log_dir = choose_log_dir(log_dir, logdir, comment, ranks)
         options = make_options(self.log_dir, flush_secs, filename_suffix, on_error, ranks)
+        options = dataclasses.replace(options, non_blocking=bool(non_blocking))
         self.purge_step = None if purge_step is None else as_step(purge_step, "purge_step")
         if self._tbwriter_discards:
             options = dataclasses.replace(options, discards=True)
