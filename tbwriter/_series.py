@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from tbwriter._errors import listing, missing_key, require
+from tbwriter._errors import BadTypeError, listing, missing_key, require
 
 if TYPE_CHECKING:
     import pandas
@@ -29,7 +29,10 @@ class Damage(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Series:
-    """The points of one tag, in the order written, as three arrays of equal length."""
+    """The points of one tag, in the order written, as three arrays of equal length.
+
+    A slice or a mask gives a `Series`, as in `series[-1000:]` and `series[series.step > 50]`.
+    """
 
     step: NDArray[np.int64]
     value: NDArray[np.floating[Any]]
@@ -37,6 +40,23 @@ class Series:
 
     def __len__(self) -> int:
         return len(self.step)
+
+    def __getitem__(self, which: slice | ArrayLike) -> Series:
+        if not isinstance(which, slice) and np.ndim(which) != 1:
+            raise BadTypeError(
+                f"a Series takes a slice or a mask, not {which!r}; for one point, index its "
+                "step, value or wall_time, as in series.value[-1]"
+            )
+        index: Any = which
+        return Series(self.step[index], self.value[index], self.wall_time[index])
+
+    __iter__ = None  # or slicing would make it seem a sequence of points
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """A DataFrame with a row per point, indexed by step, with `value` and `wall_time`."""
+        pd = require("pandas", "pandas")
+        columns = {"value": self.value, "wall_time": self.wall_time}
+        return pd.DataFrame(columns, index=pd.Index(self.step, name="step"))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Series):
@@ -59,7 +79,7 @@ class Run(Mapping[str, Series]):
 
     Args:
         series: the points, by tag.
-        unread_tags: the tags that `tags=` left out, which the error for a missing tag suggests.
+        unread_tags: the tags that were not selected, which the error for a missing tag suggests.
         path, hparams, damage, restarts, status, info: the attributes of those names.
 
     Attributes:
@@ -102,7 +122,7 @@ class Run(Mapping[str, Series]):
             return self._series[tag]
         where = repr(self.path) if self.path else "the run"
         if tag in self._unread_tags:
-            raise missing_key("tag", tag, self, f"what tags= selected from {where}")
+            raise missing_key("tag", tag, self, f"what steps= and tags= selected from {where}")
         raise missing_key("tag", tag, all_tags(self), where)
 
     def __contains__(self, tag: object) -> bool:
@@ -147,5 +167,5 @@ class Run(Mapping[str, Series]):
 
 
 def all_tags(run: Run) -> list[str]:
-    """The tags of a run, and those that `tags=` left out of it."""
+    """The tags of a run, and those that `tags=` and `steps=` left out of it."""
     return [*run, *run._unread_tags]  # noqa: SLF001

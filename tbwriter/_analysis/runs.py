@@ -13,7 +13,7 @@ from tbwriter._analysis.roots import as_roots, find_named_runs
 from tbwriter._analysis.selection import Condition, select
 from tbwriter._errors import listing, missing_key
 from tbwriter._read.damage import OnDamage, check_on_damage, report_damage
-from tbwriter._read.query import Purge, Query
+from tbwriter._read.query import Purge, Query, Steps
 from tbwriter._read.scalars import read_each
 from tbwriter._read.tag_filter import Tags
 from tbwriter._series import Run
@@ -35,6 +35,9 @@ def read_runs(
     on_damage: OnDamage = "warn",
     executor: Executor | None = None,
     hparams_from: str | None = None,
+    steps: Steps = None,
+    last: int | None = None,
+    max_points: int | None = None,
 ) -> Runs:
     """Read every run at or below `root`.
 
@@ -43,12 +46,13 @@ def read_runs(
     Args:
         root: a directory or a URL; or a list of them, whose runs are named by their path from
             the directory that holds them all.
-        tags, purge, on_damage: as for `read_tb`.
+        tags, purge, on_damage, steps, last, max_points: as for `read_tb`.
         executor: spreads the work over the threads, processes or machines that it stands for.
         hparams_from: reads hyperparameters from each run's path, as "{env}__{algo}__{seed}__*"
             does. Numbers become numbers, and what a run logged itself wins.
     """
-    read = partial(_read_batch, query=Query.of(tags, purge))
+    query = Query.of(tags, purge, steps=steps, last=last, max_points=max_points)
+    read = partial(_read_batch, query=query)
     check_on_damage(on_damage)
     pattern = None if hparams_from is None else PathPattern(hparams_from)
     found = find_named_runs(as_roots(root))

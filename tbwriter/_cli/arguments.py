@@ -2,10 +2,11 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from decimal import Decimal
 from typing import Any, get_args
 
 from tbwriter._analysis.bands import CENTERS, SPREADS
-from tbwriter._read.query import Purge
+from tbwriter._read.query import Purge, StepRange
 from tbwriter._storage import as_location, store_of
 
 
@@ -47,6 +48,16 @@ def add_tags(parser: ArgumentParser) -> None:
     )
 
 
+def add_steps(parser: ArgumentParser) -> None:
+    """`steps`, for `Query.of`."""
+    parser.add_argument(
+        "--steps",
+        type=step_range,
+        metavar="START:STOP",
+        help="only the steps from START up to, but without, STOP; either may be left out",
+    )
+
+
 def add_purge(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--purge",
@@ -77,6 +88,25 @@ def swallowed_path(args: Namespace) -> str | None:
             if store_of(text).remote or os.path.exists(os.path.expanduser(text)):
                 return f"--{flag} takes several values, and took {text!r}; put the paths before it"
     return None
+
+
+def step_range(text: str) -> StepRange:
+    """Takes `100:200`, `:5e5` and `1_000:`."""
+    try:
+        start, stop = (_step(end) if end.strip() else None for end in text.split(":"))
+    except (ValueError, ArithmeticError):
+        raise ArgumentTypeError(f"{text!r} is not START:STOP, as in 100:2000 or 5e5:") from None
+    try:
+        return StepRange.of((start, stop))
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def _step(text: str) -> int:
+    number = Decimal(text)
+    if number % 1:  # raises too, if the number is not finite or has over 28 digits
+        raise ValueError(text)
+    return int(number)
 
 
 def _pair(text: str) -> tuple[str, str]:

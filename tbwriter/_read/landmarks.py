@@ -12,6 +12,7 @@ import math
 import numpy as np
 
 from tbwriter._format.arrays import Array
+from tbwriter._read.point_buffer import Columns
 
 WINDOW = 64
 POINT = np.dtype(
@@ -22,8 +23,6 @@ _MOST_ONSETS = 5
 _FEWEST_SPIKES = 100  # remembered, with as many runners-up, which tell how high noise reaches
 _SPREADS = 1.5  # 3.3 standard deviations of normal noise
 _SPIKE_WIDTH = 3  # candidates this close are one spike
-
-Columns = tuple[Array, Array, Array]  # steps, values and wall times
 
 
 class Landmarks:

@@ -7,6 +7,8 @@ import numpy as np
 from tbwriter._format.arrays import Array
 from tbwriter._series import Series
 
+Columns = tuple[Array, Array, Array]  # steps, values and wall times
+
 
 class PointBuffer:
     """Three bytearrays, which grow in place. Values are float32 until a float64 one arrives."""
@@ -28,7 +30,7 @@ class PointBuffer:
         self._values += values.astype(self._dtype, copy=False).tobytes()
         self._times += wall_times.astype(np.float64, copy=False).tobytes()
 
-    def arrays(self) -> tuple[Array, Array, Array]:
+    def arrays(self) -> Columns:
         """Views of the steps, values and times. The buffer cannot grow while one of them lives."""
         steps, times = np.frombuffer(self._steps, np.int64), np.frombuffer(self._times)
         return steps, np.frombuffer(self._values, self._dtype), times

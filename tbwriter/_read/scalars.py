@@ -9,11 +9,13 @@ from tbwriter._format.scalar_decoder import ScalarDecoder
 from tbwriter._read.collector import Collector
 from tbwriter._read.damage import OnDamage, check_on_damage, report_damage
 from tbwriter._read.discovery import find_one_run
-from tbwriter._read.query import Purge, Query
+from tbwriter._read.partial import read_part
+from tbwriter._read.passes import Passes
+from tbwriter._read.query import Purge, Query, Steps
 from tbwriter._read.restarts import Plan
 from tbwriter._read.run_cursor import RunCursor
 from tbwriter._read.tag_filter import Tags
-from tbwriter._series import Damage, Run
+from tbwriter._series import Damage, Run, Series
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import StrPath, as_location, event_files
 
@@ -21,9 +23,19 @@ _SHARED_TAGS = 10_000
 
 
 def read_tb(
-    path: StrPath, tags: Tags = None, *, purge: Purge = "marked", on_damage: OnDamage = "warn"
+    path: StrPath,
+    tags: Tags = None,
+    *,
+    purge: Purge = "marked",
+    on_damage: OnDamage = "warn",
+    steps: Steps = None,
+    last: int | None = None,
+    max_points: int | None = None,
 ) -> Run:
-    """Read every scalar of one run, in the order written, with all checksums verified.
+    """Read the scalars of one run, in the order written, with all checksums verified.
+
+    `steps`, `last` and `max_points` apply to each tag after the purge, in that order. With them,
+    memory follows the result and not the log. A tag that is left without points is left out.
 
     Args:
         path: an event file, a run's directory, or a directory with exactly one run below it.
@@ -31,8 +43,12 @@ def read_tb(
         purge: "marked" drops what a restart marker abandoned, "never" drops nothing, and
             "rewind" keeps what TensorBoard's default loader shows.
         on_damage: "warn", "raise" or "ignore". `run.damage` lists the damage in any case.
+        steps: `(start, stop)`, without `stop` itself. Either may be None.
+        last: keeps so many points from the end.
+        max_points: thins to so many real points: evenly spaced ones, and up to a tenth for the
+            ends, the extremes, the first values that are not finite, and spikes.
     """
-    query = Query.of(tags, purge)
+    query = Query.of(tags, purge, steps=steps, last=last, max_points=max_points)
     check_on_damage(on_damage)
     run = read_run(*find_one_run(as_location(path, "path")), query)
     report_damage(run.damage, on_damage)
@@ -41,7 +57,7 @@ def read_tb(
 
 def read_run(location: str, files: Sequence[str], query: Query) -> Run:
     """Read exactly these files, and leave it to the caller to report damage."""
-    return read_on(Position.at_start(location), files, query, ScalarDecoder())[0]
+    return _read_from_start(location, files, query, ScalarDecoder())
 
 
 def read_each(locations: Iterable[str], query: Query) -> Iterator[Run]:
@@ -56,7 +72,18 @@ def read_each(locations: Iterable[str], query: Query) -> Iterator[Run]:
             continue
         if len(decoder.tags) > _SHARED_TAGS:
             decoder = ScalarDecoder()
-        yield read_on(Position.at_start(location), files, query, decoder)[0]
+        yield _read_from_start(location, files, query, decoder)
+
+
+def _read_from_start(
+    location: str, files: Sequence[str], query: Query, decoder: ScalarDecoder
+) -> Run:
+    if not query.is_partial:
+        return read_on(Position.at_start(location), files, query, decoder)[0]
+    passes = Passes(files, query.purge == "marked", decoder)
+    series, _, tags = read_part(passes, query)
+    end = Position(location, passes.cursor, tags)
+    return _as_run(series, end, files, query, passes.damage, passes.restarts)
 
 
 class Position(NamedTuple):
@@ -99,18 +126,30 @@ def _one_pass(
                 restarts += piece.restarts
                 collector.add(piece.points, piece.kept)
         series = collector.finish()
-    chosen = query.tags.among(collector.tags)
-    life = cursor.life(files)
-    run = Run(
+    end = Position(start.location, cursor, collector.tags)
+    return _as_run(series, end, files, query, damage, restarts), end
+
+
+def _as_run(
+    series: Mapping[str, Series],
+    end: Position,
+    files: Sequence[str],
+    query: Query,
+    damage: list[Damage],
+    restarts: list[int],
+) -> Run:
+    chosen, life = query.tags.among(end.tags), end.cursor.life(files)
+    if query.steps:
+        unread = [tag for tag in end.tags if tag not in series]
+    else:
+        unread = [] if chosen.names is None else [t for t in end.tags if not chosen.selects(t)]
+    return Run(
         series,
-        path=start.location,
-        hparams=cursor.hparams,
+        path=end.location,
+        hparams=end.cursor.hparams,
         damage=damage,
         restarts=restarts,
         status=life.status,
         info=life.info,
-        unread_tags=()
-        if chosen.names is None
-        else [t for t in collector.tags if not chosen.selects(t)],
+        unread_tags=unread,
     )
-    return run, Position(start.location, cursor, collector.tags)

@@ -11,8 +11,8 @@ points were cut into batches.
 import numpy as np
 
 from tbwriter._format.arrays import Array
-from tbwriter._read.landmarks import WINDOW, Columns, Landmarks
-from tbwriter._read.point_buffer import PointBuffer
+from tbwriter._read.landmarks import WINDOW, Landmarks
+from tbwriter._read.point_buffer import Columns, PointBuffer
 from tbwriter._series import Series
 
 _GRID_POINTS_PER_POINT = 3  # at most; a finer grid spaces the result more evenly, and costs memory
