@@ -122,7 +122,7 @@ class Run(Mapping[str, Series]):
             return self._series[tag]
         where = repr(self.path) if self.path else "the run"
         if tag in self._unread_tags:
-            raise missing_key("tag", tag, self, f"what steps= and tags= selected from {where}")
+            raise missing_key("tag", tag, self, f"what tags= selected and steps= kept of {where}")
         raise missing_key("tag", tag, all_tags(self), where)
 
     def __contains__(self, tag: object) -> bool:
