@@ -1,6 +1,8 @@
 """The shapes of log that the reading benchmark uses."""
 
+import random
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -49,13 +51,6 @@ def tf2_tensors(directory: str, points: int) -> None:
     writer.close()
 
 
-def merged_events(directory: str, points: int) -> None:
-    with tbwriter.SummaryWriter(directory) as writer:
-        for step in range(points // len(KEYS)):
-            values = [Summary.Value(tag=key, simple_value=value_at(step)) for key in KEYS]
-            writer.add_summary(Summary(value=values), step)
-
-
 def mixed(directory: str, points: int) -> None:
     """After each 100 scalars a histogram, and after each 1,000 an image of 64x64 noise."""
     rng = np.random.default_rng(0)
@@ -68,14 +63,110 @@ def mixed(directory: str, points: int) -> None:
                 writer.add_image("sample", rng.random((3, 64, 64)), step)
 
 
-# Each with its tags, and the target as a multiple of the Rust loader's speed.
-SHAPES: dict[str, tuple[loops.Loop, Sequence[str], int]] = {
-    "written by torch, 10 tags": (loops.scalars(by_torch), TAGS, 2),
-    "written by `add_scalar`": (loops.scalars(), TAGS, 2),
-    "written by `log`": (loops.dicts, KEYS, 2),
-    "written by `add_series`": (loops.series, TAGS, 2),
-    "2,000 tags of mixed lengths": (loops.scalars(tags=MANY_TAGS), MANY_TAGS, 1),
-    "TF2 tensor scalars": (tf2_tensors, TAGS, 1),
-    "20 values in an event": (merged_events, KEYS, 1),
-    "histograms and images between": (mixed, TAGS, 1),
+def interrupted(directory: str, points: int) -> None:
+    """An evaluation every 500 steps, and episodes that end at random, every 300 steps or so."""
+    rng = random.Random(0)
+    with tbwriter.SummaryWriter(directory) as writer:
+        for step in range(points // len(TAGS)):
+            for tag in TAGS:
+                writer.add_scalar(tag, value_at(step), step)
+            if rng.random() < 1 / 300:
+                for tag in ("episode/return", "episode/length"):
+                    writer.add_scalar(tag, rng.random(), step)
+            if step % 500 == 0:
+                for tag in ("eval/mean", "eval/std", "eval/best", "eval/length"):
+                    writer.add_scalar(tag, rng.random(), step)
+
+
+def shuffled(directory: str, points: int) -> None:
+    rng = random.Random(0)
+    with tbwriter.SummaryWriter(directory) as writer:
+        for step in range(points // len(TAGS)):
+            for tag in rng.sample(TAGS, len(TAGS)):
+                writer.add_scalar(tag, value_at(step), step)
+
+
+def _events(
+    tags: Sequence[str], per_event: int = 1, description: str = "", shuffle: bool = False
+) -> "Shape":
+    """A log of summaries that protobuf has made."""
+
+    def write(directory: str, points: int) -> None:
+        rng, values = random.Random(0), [Summary.Value(tag=tag) for tag in tags]
+        for value in values if description else ():
+            value.metadata.summary_description = description
+        with tbwriter.SummaryWriter(directory) as writer:
+            for step in range(points // len(tags)):
+                for value in values:
+                    value.simple_value = value_at(step)
+                if shuffle:
+                    rng.shuffle(values)
+                for first in range(0, len(values), per_event):
+                    writer.add_summary(Summary(value=values[first : first + per_event]), step)
+
+    return Shape(write, tags)
+
+
+def _calls_of_log(tags: Sequence[str]) -> loops.Loop:
+    def write(directory: str, points: int) -> None:
+        with tbwriter.SummaryWriter(directory) as writer:
+            for step in range(points // len(tags)):
+                writer.log(dict.fromkeys(tags, value_at(step)), step)
+
+    return write
+
+
+def _calls_of_log_series(directory: str, points: int) -> None:
+    with tbwriter.SummaryWriter(directory) as writer:
+        for steps in np.arange(points // len(TAGS)).reshape(-1, 100):
+            writer.log_series(dict.fromkeys(TAGS, steps % 1000 / 8), steps)
+
+
+class Shape(NamedTuple):
+    write: loops.Loop
+    tags: Sequence[str]  # those that have `value_at(step)` at every step
+    target: int = 1  # as a multiple of the Rust loader's speed
+
+
+def _numbered(count: int) -> list[str]:
+    return [f"train/loss_{index}" for index in range(count)]
+
+
+SHAPES = {
+    "written by torch, 10 tags": Shape(loops.scalars(by_torch), TAGS, 8),
+    "written by `add_scalar`": Shape(loops.scalars(), TAGS, 8),
+    "written by `log`": Shape(_calls_of_log(TAGS), TAGS, 8),
+    "written by `add_series`": Shape(loops.series, TAGS, 8),
+    "written by `log_series`, 100 steps a call": Shape(_calls_of_log_series, TAGS, 8),
+    "evaluations and episodes between": Shape(interrupted, TAGS, 5),
+    "500 tags, an event for each": Shape(loops.scalars(tags=WEEK_TAGS), WEEK_TAGS, 8),
+    "500 tags, one event for all": Shape(_calls_of_log(WEEK_TAGS), WEEK_TAGS, 8),
+    "2,000 tags of mixed lengths": Shape(loops.scalars(tags=MANY_TAGS), MANY_TAGS),
+    "TF2 tensor scalars": Shape(tf2_tensors, TAGS),
+    "20 values in an event": _events(KEYS, len(KEYS)),
+    "histograms and images between": Shape(mixed, TAGS),
+    "10 tags in random order": Shape(shuffled, TAGS),
 }
+
+# Shapes past the limits of a simpler decoder. Each is held against its like within those limits.
+_LONG_TAGS, _SHORTER_TAGS = ([tag.ljust(size, "x") for tag in TAGS] for size in (600, 400))
+CLIFFS = {
+    "tags of 600 bytes, against 400": (_events(_LONG_TAGS), _events(_SHORTER_TAGS)),
+    "the same in random order": (
+        _events(_LONG_TAGS, shuffle=True),
+        _events(_SHORTER_TAGS, shuffle=True),
+    ),
+    "descriptions of 600 bytes, against 400": (
+        _events(TAGS, description="d" * 600),
+        _events(TAGS, description="d" * 400),
+    ),
+    "10,000 values in an event, against 20": (
+        _events(_numbered(10_000), 10_000),
+        _events(_numbered(10_000), 20),
+    ),
+    "the same values in random order": (
+        _events(_numbered(10_000), 10_000, shuffle=True),
+        _events(_numbered(10_000), 20, shuffle=True),
+    ),
+}
+COUNTLESS_TAGS = _events(_numbered(300_000))

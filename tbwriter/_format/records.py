@@ -7,7 +7,7 @@ about anything else is the business of `scanner`.
 import struct
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from crc32c import crc32c
@@ -15,6 +15,9 @@ from crc32c import crc32c
 from tbwriter._errors import BadValueError
 from tbwriter._format.arrays import Array, at_every_byte
 from tbwriter._format.checksum import contributions, mask, masked_crc, rewind, unmask
+
+if TYPE_CHECKING:
+    from tbwriter._format.stretches import Stretches
 
 HEADER = struct.Struct("<QI")
 FOOTER = struct.Struct("<I")
@@ -25,8 +28,8 @@ MAX_PAYLOAD = 1 << 30
 _VECTOR_BYTES = 1 << 12  # below this, a plain loop beats NumPy's fixed costs
 _WALL_TIME_KEY = 0x09  # the first byte of nearly every event
 _CRC_OF_ZERO_LENGTH = crc32c(bytes(8))
-# Data followed by (its CRC ^ _RESET) has the CRC of no data at all.
-_RESET = np.uint32(rewind(0xFFFFFFFF, 0) ^ 0xFFFFFFFF)
+# Data followed by (its CRC ^ RESET) has the CRC of no data at all.
+RESET = np.uint32(rewind(0xFFFFFFFF, 0) ^ 0xFFFFFFFF)
 
 Encoded = bytes | bytearray | memoryview  # whole records
 
@@ -37,11 +40,16 @@ class Records(NamedTuple):
     data: bytes
     starts: Array
     ends: Array
+    stretches: "Stretches | None" = None  # if some of them are known to be steady
 
     @property
     def size(self) -> int:
         """How many bytes of `data` the records cover."""
         return int(self.ends[-1]) + FOOTER.size if len(self.ends) else 0
+
+    def select(self, which: Array) -> "Records":
+        """Some of the records, which need not be consecutive."""
+        return Records(self.data, self.starts[which], self.ends[which])
 
     def payloads(self) -> Iterator[bytes]:
         for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True):
@@ -172,6 +180,6 @@ def _all_checksums_hold(data: bytes, edges: Array) -> bool:
     every_joint = at_every_byte(copy, f"V{OVERHEAD}")
     joints = every_joint[edges]
     for checksums in joints.view(np.uint32).reshape(-1, 4).T[::3]:  # its first and last words
-        checksums[:] = unmask(checksums) ^ _RESET
+        checksums[:] = unmask(checksums) ^ RESET
     every_joint[edges] = joints
     return crc32c(inner.data) == 0

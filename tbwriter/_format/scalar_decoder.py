@@ -1,13 +1,15 @@
 """Decode the scalars in a batch of records.
 
-The vector path takes the events that are laid out the way every known writer does it:
+Each record takes the fastest of three paths that can read it, and the results are merged in the
+order of the file:
 
-    09 WALL_TIME | 10 STEP (absent for 0) | 2a length | (0a length VALUE)+
-
-and whose values are all recognised (`scalar_forms`). Every other record goes through protobuf,
-and the two results are merged in the order of the file.
+- the records of steady stretches are columns of a matrix (`stretches`);
+- other events that are regular (`event_fields`), and whose values are all recognised
+  (`scalar_forms`), are read by array operations;
+- the rest go through protobuf.
 """
 
+import re
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,19 +18,31 @@ import numpy as np
 
 from tbwriter._errors import BadValueError
 from tbwriter._format.arrays import Array, at_every_byte
+from tbwriter._format.event_fields import PADDING, Fields, locate_fields
 from tbwriter._format.events import kind_of, parse_event, tag_of
 from tbwriter._format.hparams import HPARAMS_TAG, read_hparams
-from tbwriter._format.records import Records
+from tbwriter._format.records import FOOTER, HEADER_SIZE, OVERHEAD, Records
 from tbwriter._format.restarts import Marker, marker_of
-from tbwriter._format.scalar_forms import FormTable, Matches
+from tbwriter._format.scalar_forms import WIDEST_VALUE, Forms, Matches
 from tbwriter._format.status import Report, report_of
+from tbwriter._format.stretches import (
+    STEP_AT,
+    TIME_AT,
+    WIDEST_STEP,
+    Layout,
+    StretchFinder,
+    find_period,
+    interleave,
+)
 from tbwriter._format.tensors import scalar_of
 from tbwriter._signals import reraise_interrupt
 
-# A value is compared at the smallest of these widths that holds it.
-_WIDTHS = (24, 32, 48, 64, 96, 128, 256, 512)
 _VECTOR_BYTES = 1 << 13  # below this, protobuf beats NumPy's fixed costs
-_VECTOR_EVENTS = 8  # the same for one round of `_split_values`
+_VECTOR_EVENTS = 8  # fewer events that fill so many bytes are mostly pictures and the like
+# The exception is a long summary whose first value is short.
+_MANY_VALUES = re.compile(
+    rb"(?s)\x09.{8}(\x10[\x80-\xff]{,9}.)?\x2a[\x80-\xff]{1,3}.\x0a[\x00-\x7f]"
+)
 _NARROW_ROW = np.dtype("i8, i4, i8, f4, f8")  # a record's index, and the columns of `Points`
 _WIDE_ROW = np.dtype("i8, i4, i8, f8, f8")
 
@@ -45,6 +59,7 @@ class Points(NamedTuple):
         return Points(*(column[which] for column in self))
 
 
+_Decoded = tuple[Points, Array]  # with the index of each point's record
 _NO_POINTS = Points(*(np.empty(0, dtype) for dtype in ("i4", "i8", "f4", "f8")))
 
 
@@ -76,33 +91,49 @@ class ScalarDecoder:
     def __init__(self, vector_bytes: int = _VECTOR_BYTES) -> None:
         self.tags: list[tuple[str, bool]] = []  # by id: the name, and if it is wider than float32
         self._tag_id = partial(_tag_id, {}, self.tags)  # no method: that would be a cycle
-        self._tables: dict[int, FormTable] = {}
+        self._forms, self._stretches = Forms(self._tag_id), StretchFinder()
         self._vector_bytes = vector_bytes
+
+    def find_records(self, data: bytes) -> Records:
+        """For `Scanner.scan`. It finds the steady stretches that earlier batches lead to expect."""
+        return self._stretches.leading_records(data)
 
     def decode(self, records: Records) -> tuple[Points, Array, Findings]:
         """Return the points, the index of each point's record, and everything else."""
         findings = Findings()
-        count = len(records.starts)
-        if records.size < self._vector_bytes or count < _VECTOR_EVENTS:
-            return *self._decode_plainly(records, np.arange(count), findings), findings
-        points, owners, decoded = self._decode_regular(records)
-        if not decoded.all():
-            more, more_owners = self._decode_plainly(records, (~decoded).nonzero()[0], findings)
-            if len(more_owners):
-                places = owners.searchsorted(more_owners)
-                dtype = np.result_type(points.values, more.values)
-                with np.errstate(invalid="ignore"):  # widening a signalling NaN
-                    points = points._replace(values=points.values.astype(dtype, copy=False))
-                points = Points(*map(np.insert, points, [places] * len(more), more))
-                owners = np.insert(owners, places, more_owners)
-        return points, owners, findings
+        if records.stretches is None:
+            decoded = self._decode_loose(records, np.arange(len(records.starts)), findings)
+            if self._stretches.needs_layout:
+                self._stretches.take(self._layout_in(records, *decoded))
+            return *decoded, findings
+        *columns, owners = records.stretches.read()
+        decoded = Points(*columns), owners
+        if records.stretches.steady is not None:
+            (loose,) = (~records.stretches.steady).nonzero()
+            decoded = _merged(decoded, self._decode_loose(records, loose, findings))
+        return *decoded, findings
 
-    def _decode_plainly(
-        self, records: Records, which: Array, findings: Findings
-    ) -> tuple[Points, Array]:
+    def _decode_loose(self, records: Records, which: Array, findings: Findings) -> _Decoded:
+        chosen = records if len(which) == len(records.starts) else records.select(which)
+        if not self._repays_arrays(chosen):
+            return self._decode_plainly(records, which, findings)
+        points, owners, decoded = self._decode_regular(chosen)
+        regular = points, owners if chosen is records else which.take(owners)
+        if decoded.all():
+            return regular
+        return _merged(regular, self._decode_plainly(records, which[~decoded], findings))
+
+    def _repays_arrays(self, records: Records) -> bool:
+        starts = records.starts
+        if (records.ends - starts).sum() + OVERHEAD * len(starts) < self._vector_bytes:
+            return False
+        return len(starts) >= _VECTOR_EVENTS or any(
+            _MANY_VALUES.match(records.data, start) for start in starts.tolist()
+        )
+
+    def _decode_plainly(self, records: Records, which: Array, findings: Findings) -> _Decoded:
         rows, any_wide = [], False
-        chosen = Records(records.data, records.starts[which], records.ends[which])
-        for index, payload in zip(which.tolist(), chosen.payloads(), strict=True):
+        for index, payload in zip(which.tolist(), records.select(which).payloads(), strict=True):
             try:
                 event = parse_event(payload)
             except BadValueError as error:
@@ -137,41 +168,47 @@ class ScalarDecoder:
 
     def _decode_regular(self, records: Records) -> tuple[Points, Array, Array]:
         """Return points, their records' indices, and which records those account for in full."""
-        # With padding, a misread length can send a cursor astray but never out of bounds.
-        data = np.zeros(records.size + _WIDTHS[-1] + 64, np.uint8)
-        data[: records.size] = np.frombuffer(records.data, np.uint8, records.size)
-        starts, ends = records.starts, records.ends
-
-        regular = data.take(starts) == 0x09
-        wall_times = at_every_byte(data, "<f8")[1:][starts]
-        has_step = data[9:].take(starts) == 0x10
-        steps, cursor = _read_varints(data, starts + 10, 10, regular, has_step)
-        if not has_step.all():
-            steps *= has_step
-            cursor = np.where(has_step, cursor, starts + 9)
-        regular &= data.take(cursor) == 0x2A
-        sizes, cursor = _read_varints(data, cursor + 1, 4, regular)
-        regular &= cursor + sizes == ends
-
-        owners, value_starts, value_sizes = _split_values(data, cursor, ends, regular)
-        found, tag_ids, numbers = self._match(data, value_starts, value_sizes)
-        if not found.all():
-            regular[owners[~found]] = False
+        data, (regular, steps, _, (owners, _, _)), matches = self._examine(records)
+        wall_times = at_every_byte(data, "<f8")[TIME_AT:][records.starts]
+        tag_ids, numbers = matches.tag_ids, matches.numbers(data)
+        if not matches.found.all():
+            regular[owners[~matches.found]] = False
             keep = regular.take(owners)
             owners, tag_ids, numbers = owners[keep], tag_ids[keep], numbers[keep]
-        return (
-            Points(tag_ids, steps.take(owners), numbers, wall_times.take(owners)),
-            owners,
-            regular,
-        )
+        points = Points(tag_ids, steps.take(owners), numbers, wall_times.take(owners))
+        return points, owners, regular
 
-    def _match(self, data: Array, starts: Array, sizes: Array) -> Matches:
-        if not len(starts):
-            return Matches(np.empty(0, bool), np.empty(0, np.int32), np.empty(0, np.float32))
-        width = next(width for width in _WIDTHS if width >= sizes.max())
-        if width not in self._tables:
-            self._tables[width] = FormTable(width, self._tag_id)
-        return self._tables[width].match(data, starts, sizes)
+    def _examine(self, records: Records) -> tuple[Array, Fields, Matches]:
+        data = np.empty(records.size + PADDING + WIDEST_VALUE, np.uint8)
+        data[: records.size] = np.frombuffer(records.data, np.uint8, records.size)
+        data[records.size :] = 0
+        fields = locate_fields(data, records.starts, records.ends)
+        return data, fields, self._forms.match(data, fields.values.starts, fields.values.sizes)
+
+    def _layout_in(self, records: Records, points: Points, owners: Array) -> Layout | None:
+        """The layout of what these records repeat, if they do."""
+        tag_ids = np.full(len(records.starts), -1)
+        tag_ids[owners] = points.tag_ids
+        if (period := find_period(records, tag_ids)) is None:
+            return None
+        starts, ends = records.starts[period], records.ends[period]
+        origin = starts[0] - HEADER_SIZE
+        row = Records(records.data[origin : ends[-1] + FOOTER.size], starts - origin, ends - origin)
+        _, fields, matches = self._examine(row)
+        step_widths = np.maximum(fields.step_ends - row.starts - STEP_AT, 0)
+        if fields.regular.all() and matches.found.all() and step_widths.max() <= WIDEST_STEP:
+            return Layout(row, step_widths, fields.values.owners, matches)
+        return None
+
+
+def _merged(many: _Decoded, few: _Decoded) -> _Decoded:
+    """The points of two sets of records, in the order of the file."""
+    if not len(few[1]):
+        return many
+    from_many = np.ones(len(many[1]) + len(few[1]), bool)
+    from_many[many[1].searchsorted(few[1]) + np.arange(len(few[1]))] = False
+    merge = partial(interleave, from_many)
+    return Points(*map(merge, many[0], few[0])), merge(many[1], few[1])
 
 
 def _tag_id(
@@ -181,70 +218,3 @@ def _tag_id(
     if tag_id == len(tags):
         tags.append((tag, wide))
     return tag_id
-
-
-def _read_varints(
-    data: Array, starts: Array, most: int, valid: Array, present: Array | None = None
-) -> tuple[Array, Array]:
-    """Read an int64 at each start, and return it with the offset that follows it.
-
-    Clears `valid` where one is longer than `most` bytes or overflows.
-    """
-    octets = data.take(starts)
-    numbers = (octets & 0x7F).astype(np.int64)
-    goes_on = (octets > 0x7F) & (valid if present is None else valid & present)
-    widths = np.ones(len(starts), np.uint8)
-    for index in range(1, most):
-        if not goes_on.any():
-            return numbers, starts + widths
-        widths += goes_on
-        octets = data[index:].take(starts) * goes_on
-        numbers |= (octets & 0x7F).astype(np.int64) << 7 * index
-        goes_on = octets > (1 if index == 9 else 0x7F)  # a tenth byte has room for one bit
-    valid &= ~goes_on
-    return numbers, starts + widths
-
-
-def _split_values(
-    data: Array, cursor: Array, ends: Array, regular: Array
-) -> tuple[Array, Array, Array]:
-    """The record index, start and size of every value in the regular records, in file order.
-
-    Round n reads the nth value of all events that have one. Clears `regular` for an event that
-    is not just a series of small values, or that has so many more than the others that rounds
-    would cost more than protobuf does.
-    """
-    (active,) = regular.nonzero()
-    if len(active) < len(regular):
-        cursor, ends = cursor[active], ends[active]
-    rounds = []
-    while True:
-        valid = data.take(cursor) == 0x0A
-        sizes, starts = _read_varints(data, cursor + 1, 2, valid)
-        cursor = starts + sizes
-        valid &= (cursor <= ends) & (sizes <= _WIDTHS[-1])
-        if not valid.all():
-            regular[active[~valid]] = False
-            active, starts, sizes = active[valid], starts[valid], sizes[valid]
-            cursor, ends = cursor[valid], ends[valid]
-        rounds.append((active, starts, sizes))
-        more = cursor < ends
-        if not more.all():
-            active, cursor, ends = active[more], cursor[more], ends[more]
-        if len(active) < _VECTOR_EVENTS:
-            regular[active] = False
-            break
-    if len(rounds) == 1 and not len(active):
-        return rounds[0]
-
-    counts = np.zeros(len(regular), np.intp)
-    for number, (owners, _, _) in enumerate(rounds, 1):
-        counts[owners] = number
-    firsts = counts.cumsum() - counts
-    owners = np.arange(len(regular)).repeat(counts)
-    starts, sizes = np.empty((2, len(owners)), np.int64)
-    for number, (active, round_starts, round_sizes) in enumerate(rounds):
-        places = firsts.take(active) + number
-        starts[places], sizes[places] = round_starts, round_sizes
-    keep = regular.take(owners)
-    return (owners, starts, sizes) if keep.all() else (owners[keep], starts[keep], sizes[keep])

@@ -34,6 +34,7 @@ from tbwriter._format.records import (
 )
 
 Read = Callable[[int, int], bytes]
+FindRecords = Callable[[bytes], Records]
 
 WINDOW = 1 << 20
 _WINDOW_AFTER_DAMAGE = 1 << 9
@@ -74,8 +75,13 @@ class Scanner:
         twin._ends = _Ends(self._ends.searched, {end: starts[end].copy() for end in starts})  # noqa: SLF001
         return twin
 
-    def scan(self, read: Read, size: int) -> Iterator[tuple[int, Records | Gap]]:
-        """Yield what lies between `offset` and `size`, each piece with its own offset."""
+    def scan(
+        self, read: Read, size: int, find: FindRecords | None = None
+    ) -> Iterator[tuple[int, Records | Gap]]:
+        """Yield what lies between `offset` and `size`, each piece with its own offset.
+
+        `find` takes the place of `intact_prefix`. It may return fewer records than that does.
+        """
         origin = max(self.offset - HEADER_SIZE, 0) if self._doubt is None else self._doubt[0]
         probe, window = _Probe(read, origin, size, self._ends), self._window
         self._look_again(probe, size)
@@ -85,8 +91,12 @@ class Scanner:
             self._skip_to(probe.next_record(max(start - HEADER_SIZE + 1, 1)), size)
             if self.offset > start:
                 yield start, Gap(self.offset - start, "more bytes that are not records")
+        data = b""  # from `offset` on. Much may be left of a window, and is not read again.
         while (start := self.offset) < size:
-            records = intact_prefix(read(start, min(window, size - start)))
+            if missing := min(window, size - start) - len(data):
+                data += read(start + len(data), missing)
+            records = (find or intact_prefix)(data)
+            data = data[records.size :] if 0 < records.size < len(data) - _SEARCH_BLOCK else b""
             if not records.size:
                 found = probe.examine(start)
                 if found is None:

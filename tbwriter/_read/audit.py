@@ -26,7 +26,7 @@ class Intact(NamedTuple):
 def audit(file: EventFile) -> Iterator[Intact | Damage]:
     """Yield the damage, and stretches that together make a clean copy of the file."""
     decoder = ScalarDecoder()
-    for piece in file.read_new():
+    for piece in file.read_new(decoder.find_records):
         if isinstance(piece, Damage):
             yield piece
             continue

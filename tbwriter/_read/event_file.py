@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from tbwriter._errors import StorageError
 from tbwriter._format.records import HEADER_SIZE, OVERHEAD, Records
-from tbwriter._format.scanner import Gap, Read, Scanner
+from tbwriter._format.scanner import FindRecords, Gap, Read, Scanner
 from tbwriter._series import Damage
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import store_of
@@ -49,8 +49,11 @@ class EventFile:
         """The offset and length of the unfinished record at the end; the length is 0 if none."""
         return self._scanner.offset, max(self.size - self._scanner.offset, 0)
 
-    def read_new(self) -> Iterator[Records | Damage]:
-        """Yield what was added since the last call, in the order of the file."""
+    def read_new(self, find: FindRecords | None = None) -> Iterator[Records | Damage]:
+        """Yield what was added since the last call, in the order of the file.
+
+        Whoever decodes scalars passes the decoder's `find_records`, which is faster.
+        """
         try:
             with store_of(self.location).open(self.location) as (read, size):
                 if not all(data.startswith(read(at, len(data))) for at, data in self._samples):
@@ -59,7 +62,7 @@ class EventFile:
                 if size < self._scanner.offset:  # a copy in place may be on its way
                     raise StorageError(f"it shrank from {self.size} bytes")
                 if size != self.size:
-                    yield from self._scan(read, size)
+                    yield from self._scan(read, size, find)
                     self.size = size
             self._complaint = ""
         except StorageError as error:
@@ -74,9 +77,9 @@ class EventFile:
         offset = self.batch_offset + start - HEADER_SIZE
         return Damage(self.location, offset, end - start + OVERHEAD, reason)
 
-    def _scan(self, read: Read, size: int) -> Iterator[Records | Damage]:
+    def _scan(self, read: Read, size: int, find: FindRecords | None) -> Iterator[Records | Damage]:
         leading: list[Damage] | None = [] if self._scanner.offset == 0 else None
-        for offset, piece in self._scanner.scan(read, size):
+        for offset, piece in self._scanner.scan(read, size, find):
             if isinstance(piece, Gap):
                 damage = Damage(self.location, offset, *piece)
                 if leading is None:

@@ -122,7 +122,7 @@ class RunCursor:
             if location not in self._files:
                 self._files[location] = _File(EventFile(location))
             file = self._files[location]
-            for records in file.cursor.read_new():
+            for records in file.cursor.read_new(decoder.find_records):
                 if isinstance(records, Damage):
                     yield records
                     continue

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tbwriter import SummaryWriter
-from tbwriter._format import scanner
+from tbwriter._format import stretches
 from tbwriter._format.restarts import restart_records
 from tbwriter._read.run_info import RunInfo
 from tbwriter._storage import event_file_sizes
@@ -60,8 +60,8 @@ def test_a_refresh_reads_only_what_is_new_and_warns_of_nothing(tmp_path, monkeyp
         tmp_path, restart_records(1, 5, event_file_sizes(str(tmp_path))), "tfevents.2"
     )
     info = RunInfo(str(tmp_path)).refresh()
-    looked, real = [], scanner.intact_prefix
-    monkeypatch.setattr(scanner, "intact_prefix", lambda data: looked.append(data) or real(data))
+    looked, real = [], stretches.intact_prefix
+    monkeypatch.setattr(stretches, "intact_prefix", lambda data: looked.append(data) or real(data))
     for step in (5, 6):
         append(path, scalar("x", 0, step))
         assert info.refresh().last_steps == {"x": step}

@@ -9,7 +9,7 @@ import pytest
 
 import tbwriter
 from tbwriter import SummaryWriter, Tail, iter_events, read_runs, read_tb
-from tbwriter._format import scanner
+from tbwriter._format import stretches
 from tests.support.records import record, restart, scalar, write_file
 
 LEAVING = {dis.opmap["RETURN_VALUE"], dis.opmap.get("POP_BLOCK")}
@@ -71,8 +71,8 @@ def test_a_poll_looks_only_at_what_is_new(tmp_path, monkeypatch):
     one = record(scalar("x", 0))
     path, tail = write_file(tmp_path, one * 5000), Tail(tmp_path)
     tail.poll()
-    looked, real = [], scanner.intact_prefix
-    monkeypatch.setattr(scanner, "intact_prefix", lambda data: looked.append(data) or real(data))
+    looked, real = [], stretches.intact_prefix
+    monkeypatch.setattr(stretches, "intact_prefix", lambda data: looked.append(data) or real(data))
     with path.open("ab") as file:
         file.write(one)
     assert len(tail.poll()["x"]) == 1
