@@ -1,5 +1,6 @@
 """The places where logs live, behind one interface. This layer knows nothing of their content."""
 
+from tbwriter._storage.fetching import fetching_ahead, is_unchanged
 from tbwriter._storage.locations import (
     StrPath,
     absolute,
@@ -8,6 +9,7 @@ from tbwriter._storage.locations import (
     join,
     store_of,
 )
+from tbwriter._storage.mounts import is_on_bucket_mount
 from tbwriter._storage.names import (
     event_file_sizes,
     event_files,
@@ -18,6 +20,7 @@ from tbwriter._storage.names import (
     is_resumed_file,
     natural_key,
     next_file_name,
+    sized_event_files,
     writer_of,
 )
 from tbwriter._storage.store import Entry, Store
@@ -31,14 +34,18 @@ __all__ = [
     "as_location",
     "event_file_sizes",
     "event_files",
+    "fetching_ahead",
     "file_names",
     "host_name",
     "is_event_file",
+    "is_on_bucket_mount",
     "is_own_file",
     "is_resumed_file",
+    "is_unchanged",
     "join",
     "natural_key",
     "next_file_name",
+    "sized_event_files",
     "store_of",
     "writer_of",
 ]

@@ -2,11 +2,15 @@
 
 import contextlib
 import os
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from tbwriter._errors import NotAFolderError, storage_error
-from tbwriter._signals import reraise_interrupt
+from tbwriter._signals import ignoring, reraise_interrupt
+from tbwriter._storage.mounts import is_on_bucket_mount
 
 
 def make_directory(path: str) -> None:
@@ -28,6 +32,13 @@ def draft_beside(path: str) -> str:
 def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Write a local file that appears whole or not at all."""
     target = os.path.realpath(path)
+    if is_on_bucket_mount(target):  # which stores a file when it is closed, and may not rename
+        with tempfile.TemporaryFile() as spool:
+            yield cast(BinaryIO, spool)
+            spool.seek(0)
+            with open(target, "wb") as file:
+                shutil.copyfileobj(spool, file)
+        return
     draft = draft_beside(target)
     try:
         with open(draft, "xb") as file:
@@ -36,6 +47,18 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
+
+
+def sync_to_disk(descriptor: int) -> None:
+    """Wait until a file would survive a power cut. On macOS, `fsync` leaves it in a cache."""
+    if sys.platform != "win32":
+        import fcntl
+
+        if hasattr(fcntl, "F_FULLFSYNC"):
+            with ignoring(OSError):  # network file systems refuse it
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+                return
+    os.fsync(descriptor)
 
 
 def exclusively(path: str, flags: int) -> int:

@@ -7,25 +7,38 @@ from tbwriter._errors import BadTypeError, BadValueError
 from tbwriter._storage.local import LocalStore
 from tbwriter._storage.remote import RemoteStore
 from tbwriter._storage.store import Store
+from tbwriter._storage.urls import from_upath
 
 StrPath = str | os.PathLike[str]
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::.*://)")
+_ON_DISK = ("", "file", "local")  # as the protocol of a `UPath`
 _LOCAL, _REMOTE = LocalStore(), RemoteStore()
 
 
 def as_location(path: StrPath, argument: str) -> str:
     """Check a user's path or URL. `file://` URLs become paths, and a leading `~` is expanded."""
-    location = os.fspath(path) if isinstance(path, os.PathLike) else path
+    location: object = path
+    if getattr(path, "protocol", "") not in _ON_DISK and hasattr(path, "storage_options"):
+        location = from_upath(path)
+    elif isinstance(path, os.PathLike):
+        location = os.fspath(path)
     if not isinstance(location, str):
         raise BadTypeError(f"{argument} must be a path or a URL, not {path!r}")
     if "\0" in location:
         raise BadValueError(f"{argument} holds a NUL character: {location!r}")
     if location.startswith("file://"):
-        from urllib.request import url2pathname
-
-        location = url2pathname(re.sub("^file://(localhost(?=/))?", "", location))
+        location = _path_of(location)
     return os.path.expanduser(location)
+
+
+def _path_of(url: str) -> str:
+    from urllib.request import url2pathname
+
+    path = url2pathname(rest := re.sub("^file://(localhost(?=/))?", "", url))
+    if re.match(r"[^/\\:|.~][^/\\:|]*/.", rest) and url2pathname("/") != "/":
+        return url2pathname(f"//{rest}")  # on Windows, a server and its share
+    return path
 
 
 def as_local_path(path: StrPath, argument: str, reason: str) -> str:

@@ -16,6 +16,7 @@ _ANY_STAMP = re.compile(r"tfevents\.([0-9]+)")
 _STAMP = re.compile(r"events\.out\.tfevents\.(\d{10})(?:\.(\d{6})\.tbwriter\.)?")
 _COPY = re.compile(r"\..+\.[A-Za-z0-9]{6}|.+\.[a-z0-9]{8}\.partial")  # of rsync, and of rclone
 _TOKEN = re.compile(r"\.tbwriter\.(.+?\.\d+\.[0-9a-f]{8})")  # the host, the process, and a token
+_HOST_LENGTH = 15  # so that a run's paths fit the 260 characters of Windows
 
 
 def is_event_file(name: str) -> bool:
@@ -39,29 +40,40 @@ def file_names(directory: str) -> list[str]:
 
 def event_files(location: str) -> list[str]:
     """The event files of one directory, in the order written; or the file that `location` is."""
-    store = store_of(location)
-    if not store.is_directory(location):
-        return [location]
-    names = list(filter(is_event_file, file_names(location)))
-    return [store.join(location, name) for name in _in_writing_order(names)]
+    store, entries = store_of(location), []
+    if store.remote and not is_event_file(os.path.basename(location)):
+        with ignoring(StorageError):  # where it has entries, one request tells all
+            entries = store.list(location)
+    if not entries:
+        if not store.is_directory(location):
+            return [location]
+        entries = store.list(location)
+    files = {e.name: e for e in entries if is_event_file(e.name) and not e.is_directory}
+    return [store.locate(location, files[name]) for name in _in_writing_order(list(files))]
 
 
 def event_file_sizes(directory: str) -> dict[str, int]:
     """The present size of each event file that can be read, by name, in the order written."""
+    return {os.path.basename(file): size for file, size in sized_event_files(directory).items()}
+
+
+def sized_event_files(directory: str) -> dict[str, int]:
+    """`event_file_sizes` by location."""
     store, sizes = store_of(directory), {}
     try:
         entries = store.list(directory) if store.is_directory(directory) else []
     except NotFoundError:
         entries = []
-    for name, is_directory, _, size in entries:
-        if is_event_file(name) and not is_directory:
+    for entry in entries:
+        if is_event_file(entry.name) and not entry.is_directory:
+            file = store.locate(directory, entry)
             with ignoring(StorageError):
-                sizes[name] = store.size(store.join(directory, name)) if size is None else size
-    return {name: sizes[name] for name in _in_writing_order(list(sizes))}
+                sizes[entry.name] = file, store.size(file) if entry.size is None else entry.size
+    return dict(map(sizes.__getitem__, _in_writing_order(list(sizes))))
 
 
 def writer_of(name: str) -> str:
-    """What the names of one writer's files share. Only those in an object store are several."""
+    """What the names of one writer's files share. Only those in a bucket are several."""
     match = _TOKEN.search(name)
     return match[1] if match else name
 
@@ -77,7 +89,7 @@ def next_file_name(existing: Iterable[str], suffix: str) -> str:
     seconds, microseconds = divmod(stamp, 1_000_000)
     return (
         f"events.out.tfevents.{seconds:010d}.{microseconds:06d}"
-        f".tbwriter.{host_name()}.{os.getpid()}{suffix}"
+        f".tbwriter.{host_name()[:_HOST_LENGTH]}.{os.getpid()}{suffix}"
     )
 
 

@@ -4,11 +4,31 @@ import contextlib
 import os
 import posixpath
 from collections.abc import Hashable, Iterator
+from functools import partial
 from typing import Any, BinaryIO
 
-from tbwriter._errors import BadValueError, MissingExtraError, NotFoundError, require
+from tbwriter._errors import NotFoundError
 from tbwriter._signals import ignoring, reraise_interrupt
-from tbwriter._storage.store import Entry, Store, reading
+from tbwriter._storage import urls
+from tbwriter._storage.clients import SFTP, request
+from tbwriter._storage.store import Entry, Read, Store, reading
+
+# What the listings of the various stores call the things that change with a file's content.
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "created", "modify")
+# These empty a file before they write it again, so an upload that breaks off would lose it.
+_OVERWRITE_IN_PLACE = ("ftp", "smb", "hdfs", "arrow_hdfs", "webhdfs", "webHDFS")
+_SMALL_BLOCK, _BIG_BLOCK = 1 << 16, 1 << 24
+
+
+class Listed(urls.Url):
+    """The URL of a file, with what one listing said of it.
+
+    Attributes:
+        content: the file's bytes, for as long as `fetching_ahead` lends them.
+    """
+
+    entry: Entry
+    content: bytes | None = None
 
 
 class RemoteStore(Store):
@@ -18,84 +38,159 @@ class RemoteStore(Store):
         return location
 
     def join(self, location: str, name: str) -> str:
-        return f"{location.rstrip('/')}/{name}"
+        return urls.join(location, name)
+
+    def locate(self, directory: str, entry: Entry) -> str:
+        file = Listed(self.join(directory, entry.name))
+        file.options, file.entry = urls.options_of(directory), entry
+        return file
 
     def check(self, location: str) -> None:
-        _resolve(location)
+        with ignoring(OSError):  # a server that does not answer is left to the first write
+            request(location, lambda filesystem, path: None)
 
     def is_directory(self, location: str) -> bool:
-        filesystem, path = _resolve(location)
         with reading(location), ignoring(FileNotFoundError):
-            filesystem.invalidate_cache()
-            return bool(filesystem.info(path)["type"] == "directory")
+            return bool(request(location, _fresh_info)["type"] == "directory")
         raise NotFoundError(f"{location} does not exist")
 
     def list(self, directory: str) -> list[Entry]:
-        filesystem, path = _resolve(directory)
         with reading(directory), ignoring(FileNotFoundError):
-            filesystem.invalidate_cache(path)
-            return [
-                Entry(posixpath.basename(name), info["type"] == "directory", size=info.get("size"))
-                for info in filesystem.ls(path, detail=True)
-                if (name := info["name"].rstrip("/")) != path.rstrip("/")
-            ]
+            return request(directory, _entries)
         return []  # an object store has no empty directories
 
     def identity(self, directory: str) -> Hashable:
         return directory
 
     def size(self, file: str) -> int:
-        filesystem, path = _resolve(file)
         with reading(file):
-            return int(filesystem.size(path))
+            return int(request(file, _fresh_info)["size"])
 
     def read_whole(self, file: str) -> bytes:
-        with _requesting(file) as (filesystem, path), ignoring(FileNotFoundError):
-            return bytes(filesystem.cat_file(path))
+        with ignoring(FileNotFoundError):
+            return fetch(file)
         return b""
 
     def write_whole(self, file: str, content: bytes) -> None:
-        with _requesting(file) as (filesystem, path):
+        is_sftp = urls.protocols(file)[0] in SFTP
+        request(file, partial(_put_and_rename if is_sftp else _put, content=content))
+
+    def can_extend(self, directory: str) -> bool:
+        return urls.protocols(directory)[-1] not in _OVERWRITE_IN_PLACE
+
+    def extend(self, file: str, content: bytes, stored: int) -> None:
+        """An SFTP server keeps the same file, as a TensorBoard that has it open there needs."""
+        if urls.protocols(file)[0] not in SFTP:
+            self.write_whole(file, content)
+        elif not stored:
+            request(file, partial(_put, content=content))
+        else:
             try:
-                filesystem.pipe_file(path, content)
-            except FileNotFoundError as error:
+                request(file, partial(_write_the_rest, content=content, stored=stored))
+            except OSError as error:  # the file is gone, or the server is a front for a bucket
                 reraise_interrupt(error)
-                if filesystem.async_impl:  # an object store: the bucket is missing
-                    raise
-                filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
-                filesystem.pipe_file(path, content)
+                self.write_whole(file, content)
 
     def create_unique(self, directory: str) -> str:
         """An object store cannot create a name exclusively, so the name gets a random end."""
-        return f"{directory} {os.urandom(3).hex()}"
+        return urls.with_options(f"{directory} {os.urandom(3).hex()}", urls.options_of(directory))
+
+    @contextlib.contextmanager
+    def open(self, file: str) -> Iterator[tuple[Read, int]]:
+        if isinstance(file, Listed) and (content := file.content) is not None:
+            yield lambda offset, size: content[offset : offset + size], len(content)
+            return
+        with reading(file):
+            size = request(file, _size_if_ranged)
+        if size is not None:
+            yield _Ranges(file, size).read, size
+        else:
+            with super().open(file) as opened:
+                yield opened
 
     def _open(self, file: str) -> BinaryIO:
-        filesystem, path = _resolve(file)
-        return filesystem.open(path, "rb")
+        return request(file, lambda filesystem, path: filesystem.open(path, "rb"))
 
 
-def _resolve(url: str) -> tuple[Any, str]:
-    """The file system for a URL, and the path within it.
+def fetch(file: str, start: int | None = None, end: int | None = None) -> bytes:
+    return bytes(request(file, lambda filesystem, path: filesystem.cat_file(path, start, end)))
 
-    It is looked up each time: fsspec keeps one instance per process, as a fork requires.
+
+class _Ranges:
+    """Reads an object a block at a time.
+
+    A client's own file would fail once the object is uploaded again, although an event file
+    keeps its bytes as it grows.
     """
-    core = require("fsspec.core", "remote")
+
+    def __init__(self, file: str, size: int) -> None:
+        self._file, self._size = file, size
+        self._start, self._block = 0, b""
+
+    def read(self, offset: int, size: int) -> bytes:
+        end = min(offset + size, self._size)
+        if offset >= end:
+            return b""
+        if offset < self._start or end > self._start + len(self._block):
+            length = _SMALL_BLOCK if size <= _SMALL_BLOCK else max(size, _BIG_BLOCK)
+            stop = min(offset + length, self._size)
+            with reading(self._file):
+                self._block = fetch(self._file, offset, stop)
+            # A web server that knows no ranges sends the whole file.
+            self._start = 0 if len(self._block) > stop - offset else offset
+        return self._block[offset - self._start : end - self._start]
+
+
+def _fresh_info(filesystem: Any, path: str) -> dict[str, Any]:
+    filesystem.invalidate_cache()
+    return filesystem.info(path)
+
+
+def _size_if_ranged(filesystem: Any, path: str) -> int | None:
+    """None if the file is better read as a stream, as from an archive or over SFTP."""
+    return _fresh_info(filesystem, path)["size"] if filesystem.async_impl else None
+
+
+def _entries(filesystem: Any, path: str) -> list[Entry]:
+    filesystem.invalidate_cache(path)
+    return [
+        Entry(
+            posixpath.basename(name),
+            info["type"] == "directory",
+            size=None if info["type"] == "link" else info.get("size"),
+            version=tuple(map(info.get, _VERSION_KEYS)),
+        )
+        for info in filesystem.ls(path, detail=True)
+        if (name := info["name"].rstrip("/")) != path.rstrip("/")
+    ]
+
+
+def _put(filesystem: Any, path: str, content: bytes) -> None:
     try:
-        filesystem, path = core.url_to_fs(url)
-    except (ImportError, ValueError) as error:
+        filesystem.pipe_file(path, content)
+    except FileNotFoundError as error:
         reraise_interrupt(error)
-        kind = MissingExtraError if isinstance(error, ImportError) else BadValueError
-        raise kind(f"cannot open {url}: {error}") from error
-    return filesystem, path
+        if filesystem.async_impl:  # an object store: the bucket is missing
+            raise
+        filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
+        filesystem.pipe_file(path, content)
 
 
-@contextlib.contextmanager
-def _requesting(url: str) -> Iterator[tuple[Any, str]]:
-    """Whatever goes wrong is an `OSError`, although each client library has errors of its own."""
+def _put_and_rename(filesystem: Any, path: str, content: bytes) -> None:
+    draft = posixpath.join(posixpath.dirname(path), f".draft-{os.urandom(6).hex()}")
     try:
-        yield _resolve(url)
-    except OSError:
+        _put(filesystem, draft, content)
+        filesystem.mv(draft, path)
+    except OSError as error:
+        reraise_interrupt(error)
+        with ignoring(OSError):
+            filesystem.rm_file(draft)
         raise
-    except Exception as error:
-        reraise_interrupt(error)
-        raise OSError(f"{type(error).__name__}: {error}") from error
+
+
+def _write_the_rest(filesystem: Any, path: str, content: bytes, stored: int) -> None:
+    with filesystem.open(path, "r+b") as file:
+        file.seek(0, os.SEEK_END)
+        start = min(file.tell(), stored)
+        file.seek(start)
+        file.write(content[start:])

@@ -18,6 +18,7 @@ class Entry(NamedTuple):
     is_directory: bool
     is_link: bool = False
     size: int | None = None  # if the listing tells it at no extra cost
+    version: Hashable = None  # the same for what else changes when the file does
 
 
 class Store(ABC):
@@ -32,6 +33,10 @@ class Store(ABC):
 
     @abstractmethod
     def join(self, location: str, name: str) -> str: ...
+
+    def locate(self, directory: str, entry: Entry) -> str:
+        """The location of a listed file. It may remember what the listing said."""
+        return self.join(directory, entry.name)
 
     @abstractmethod
     def check(self, location: str) -> None:
@@ -58,6 +63,14 @@ class Store(ABC):
     @abstractmethod
     def write_whole(self, file: str, content: bytes) -> None:
         """Create or replace a file, which appears whole or not at all."""
+
+    def can_extend(self, directory: str) -> bool:
+        """Whether an `extend` that breaks off leaves the stored bytes as they are."""
+        return True
+
+    def extend(self, file: str, content: bytes, stored: int) -> None:
+        """Make a file hold `content`, whose first `stored` bytes it has. It may be repeated."""
+        self.write_whole(file, content)
 
     @abstractmethod
     def create_unique(self, directory: str) -> str:

@@ -36,6 +36,10 @@ class Destination:
         """
         self._backlog.clear()
 
+    def is_due(self) -> bool:
+        """Whether the timer should write now. Any other write is made regardless."""
+        return True
+
     def write_directly(self, records: Encoded) -> bool:
         """Take `records`, and store them if that is simple. Says whether it did store them."""
         self._backlog.extend(records)

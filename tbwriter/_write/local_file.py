@@ -15,7 +15,7 @@ from tbwriter._format.records import Encoded, Records, intact_prefix
 from tbwriter._format.scanner import Scanner
 from tbwriter._signals import ignoring, reraise_interrupt
 from tbwriter._storage import next_file_name
-from tbwriter._storage.disk import make_directory
+from tbwriter._storage.disk import make_directory, sync_to_disk
 from tbwriter._write.destination import Destination, Notify
 from tbwriter._write.signal_safe import Version, move_all, write_and_drop
 
@@ -136,11 +136,11 @@ class LocalFile(Destination):
             self._open_file()
         for current in self._open[:1]:
             with ignoring(ValueError):  # a signal handler has closed it
-                os.fsync(current.file.fileno())
+                sync_to_disk(current.file.fileno())
             with ignoring(OSError):  # Windows cannot open a directory
                 folder = os.open(self._directory, os.O_RDONLY)
                 try:
-                    os.fsync(folder)  # or a power cut may lose the file's name
+                    sync_to_disk(folder)  # or a power cut may lose the file's name
                 finally:
                     os.close(folder)
 

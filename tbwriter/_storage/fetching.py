@@ -1,0 +1,74 @@
+"""Read many objects quickly: skip those that have not changed, and fetch the others together.
+
+Both go by what the listing said, which the locations from `event_files` carry. For any other
+location, such as a path, they do nothing.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from tbwriter._signals import ignoring
+from tbwriter._storage.remote import Listed, fetch
+from tbwriter._storage.urls import resolve
+
+_MOST_BYTES = 1 << 25  # fetched and not yet read
+_BIGGEST = 12 << 20  # a bigger object is read in parts, when its turn comes
+_THREADS = 32
+_CONNECTIONS = 8  # for clients that log in on each thread; sshd takes ten logins at once
+_FILES_PER_CONNECTION = 8  # fewer do not pay for a login
+
+
+def is_unchanged(now: str, then: str, size_read: int) -> bool:
+    """Whether a file is listed `now` as it was `then`, with as many bytes as have been read."""
+    if not (isinstance(now, Listed) and isinstance(then, Listed)):
+        return False
+    return now.entry.size == size_read and now.entry == then.entry
+
+
+def fetching_ahead(files: Iterable[str]) -> Iterator[str]:
+    """Yield the files. Until the next is asked for, opening one costs no request."""
+    files = list(files)
+    waiting = deque(file for file in files if isinstance(file, Listed) and _size(file) <= _BIGGEST)
+    if not waiting:
+        yield from files
+        return
+    threads = _threads_for(waiting[0], len(waiting))
+    fetches: deque[tuple[Listed, Future[bytes] | None]] = deque()
+    pool, held = ThreadPoolExecutor(threads, "tbwriter-fetch"), 0
+    try:
+        for file in files:
+            while waiting and len(fetches) < 4 * threads and held < _MOST_BYTES:
+                later = waiting.popleft()
+                fetches.append((later, _submit(pool, later) if threads > 1 else None))
+                held += _size(later)
+            if not fetches or fetches[0][0] is not file:
+                yield file
+                continue
+            listed, future = fetches.popleft()
+            held -= _size(listed)
+            try:
+                with ignoring(OSError):  # opening the file tries again, and reports it
+                    listed.content = future.result() if future else fetch(listed)
+                yield listed
+            finally:
+                listed.content = None
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _size(file: Listed) -> int:
+    return _BIGGEST + 1 if file.entry.size is None else file.entry.size
+
+
+def _threads_for(file: str, count: int) -> int:
+    with ignoring(Exception):  # fetching will meet it again
+        if resolve(file)[0].async_impl:
+            return min(count, _THREADS)
+    return min(1 + count // _FILES_PER_CONNECTION, _CONNECTIONS)
+
+
+def _submit(pool: ThreadPoolExecutor, file: str) -> Future[bytes] | None:
+    with ignoring(RuntimeError):  # no thread can be started, as in an exit hook
+        return pool.submit(fetch, file)
+    return None
