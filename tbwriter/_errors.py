@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
 from typing import Any, TypeVar
 
+from tbwriter._passwords import hide_passwords
 from tbwriter._signals import reraise_interrupt
 
 _Item = TypeVar("_Item")
@@ -16,7 +17,10 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class Error(Exception):
-    """The base of every error that tbwriter raises."""
+    """The base of every error that tbwriter raises. Its message shows no URL's password."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(hide_passwords(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class BadValueError(Error, ValueError):
@@ -118,4 +122,4 @@ def warn(message: str) -> None:
     frame: FrameType | None = inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(hide_passwords(message), stacklevel=level)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tbwriter._errors import BadTypeError, listing, missing_key, require
+from tbwriter._passwords import hide_passwords
 
 if TYPE_CHECKING:
     import pandas
@@ -24,7 +25,8 @@ class Damage(NamedTuple):
     reason: str
 
     def __str__(self) -> str:
-        return f"{self.file}: {self.length} bytes at offset {self.offset}: {self.reason}"
+        where = f"{self.file}: {self.length} bytes at offset {self.offset}"
+        return hide_passwords(f"{where}: {self.reason}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,7 +144,7 @@ class Run(Mapping[str, Series]):
             parts.append(f"hparams {listing(list(self.hparams), 6)}")
         if self.damage:
             parts.append(f"damage: {len(self.damage)}")
-        return f"<Run {self.path!r}: {'; '.join(parts)}>"
+        return f"<Run {hide_passwords(self.path)!r}: {'; '.join(parts)}>"
 
     def to_numpy(self) -> tuple[NDArray[np.int64], list[str], NDArray[np.floating[Any]]]:
         """Return `(steps, tags, table)`: a row per distinct step and a column per tag.

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, TypeVar
 
 from tbwriter._errors import BadValueError
+from tbwriter._passwords import hide_passwords
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import store_of
 from tbwriter._storage.disk import draft_beside, make_directory, whole_file
@@ -16,8 +17,8 @@ _Item = TypeVar("_Item")
 
 
 def printable(text: str) -> str:
-    """Escape what a terminal would act on, or could not print."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    """Escape what a terminal would act on, or could not print, and hide passwords."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in hide_passwords(text))
     encoding = sys.stdout.encoding or "utf-8"
     return shown.encode(encoding, "backslashreplace").decode(encoding)
 

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,7 +12,7 @@ from tbwriter._format.records import Records
 from tbwriter._format.scalar_decoder import NonScalar
 from tbwriter._format.tensors import read_tensor
 from tbwriter._signals import ignoring, reraise_interrupt
-from tbwriter._storage import join, store_of
+from tbwriter._storage import beside, store_of
 
 _TABLE_TAGS = ("hyperparameters", "hyperparameters/text_summary")
 _TABLE_HEAD = "|param|value|\n|-|-|\n"
@@ -66,7 +65,7 @@ def _may_be_literal(text: str) -> bool:
 
 def ray_params(event_file: str) -> dict[str, Any]:
     """The content of the `params.json` beside an event file; empty if there is none."""
-    location = join(os.path.dirname(event_file), "params.json")
+    location = beside(event_file, "params.json")
     try:
         content = store_of(location).read_whole(location)
         params = json.loads(content) if content.strip() else {}

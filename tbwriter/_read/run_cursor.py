@@ -27,9 +27,17 @@ from tbwriter._read.restarts import Cut, Outline, Plan, drop_the_same, plan_purg
 from tbwriter._read.status import FileFacts, Life, Reports, life_of, merged
 from tbwriter._series import Damage
 from tbwriter._signals import ignoring
-from tbwriter._storage import is_own_file, is_resumed_file, store_of
+from tbwriter._storage import (
+    fetching_ahead,
+    is_own_file,
+    is_resumed_file,
+    is_unchanged,
+    store_of,
+    writer_of,
+)
 
 _LEADING_RECORDS = 8  # no known writer puts more in front of its marker
+_SMALL_FILE = 1 << 18  # fetching all of it takes no longer than fetching its first records
 
 
 class Batch(NamedTuple):
@@ -53,6 +61,7 @@ class _File:
     last_marker: tuple[int, int] | None = None  # its end and its step, by which a twin is known
     first_time: float = 0.0  # of the first summary
     reports: Reports = field(default_factory=dict)
+    listed: str = ""  # its location in the listing of the last pass that could open it
 
     def copy(self) -> "_File":
         return replace(self, cursor=self.cursor.copy(), outline=copy.copy(self.outline))
@@ -69,7 +78,7 @@ class RunCursor:
 
     def copy(self) -> "RunCursor":
         twin = copy.copy(self)
-        twin._files = {location: file.copy() for location, file in self._files.items()}  # noqa: SLF001
+        twin._files = dict(self._files)  # noqa: SLF001 (a pass copies each file that it moves)
         return twin
 
     @property
@@ -96,15 +105,22 @@ class RunCursor:
     def guess_plan(self, locations: Sequence[str]) -> Plan:
         """The plan from what has been read, and from the first records of the other files."""
         outlines: dict[str, Outline] = {}
+        writers, unknown = set(), []
         for location in locations:
             name = os.path.basename(location)
+            is_first = writer_of(name) not in writers
+            writers.add(writer_of(name))
             if location in self._files:
                 outline = self._files[location].outline
             elif not outlines and not (is_resumed_file(name) and len(locations) > 1):
                 outline = Outline()  # no file lies before it, and it is seldom anyone's peer
             else:
-                outline = _guess_outline(location)
+                outline = Outline(first_summary=0, last_summary=0)
+                if _is_worth_a_look(location, is_first):
+                    unknown.append(location)
             outlines[name] = outline
+        for location in fetching_ahead(unknown, _SMALL_FILE):
+            outlines[os.path.basename(location)] = _guess_outline(location)
         return plan_purge(outlines)
 
     def corrected(self, plan: Plan, locations: Sequence[str]) -> Plan | None:
@@ -117,13 +133,13 @@ class RunCursor:
         self, locations: Iterable[str], decoder: ScalarDecoder, plan: Plan
     ) -> Iterator[Batch | Damage]:
         """Yield what the files have gained. The tag ids are those of `decoder`."""
-        for location in locations:
-            name = os.path.basename(location)
-            if location not in self._files:
-                self._files[location] = _File(EventFile(location))
-            file = self._files[location]
+        for location in fetching_ahead(filter(self._may_have_changed, locations)):
+            name, known = os.path.basename(location), self._files.get(location)
+            file = self._files[location] = known.copy() if known else _File(EventFile(location))
+            file.cursor.location = file.listed = location
             for records in file.cursor.read_new(decoder.find_records):
                 if isinstance(records, Damage):
+                    file.listed = location if records.length else ""
                     yield records
                     continue
                 points, owners, findings = decoder.decode(records)
@@ -140,6 +156,10 @@ class RunCursor:
                 if any(cut.stop > max(offset, file.outline.first_summary) for cut in cuts):
                     batch = _marked(batch, cuts, records.starts + (offset - HEADER_SIZE))
                 yield batch
+
+    def _may_have_changed(self, location: str) -> bool:
+        file = self._files.get(location)
+        return not (file and is_unchanged(location, file.listed, file.cursor.size))
 
 
 def _note(
@@ -185,11 +205,17 @@ def _marked(batch: Batch, cuts: Sequence[Cut], places: Array) -> Batch:
     return batch._replace(kept=kept, others=list(zip(others, verdicts, strict=True)))
 
 
+def _is_worth_a_look(location: str, is_first_of_its_writer: bool) -> bool:
+    """The name of one of our own objects tells whether it begins with a marker."""
+    name = os.path.basename(location)
+    if store_of(location).remote and is_own_file(name):
+        return is_first_of_its_writer and is_resumed_file(name)
+    return True
+
+
 def _guess_outline(location: str) -> Outline:
     """Assumes that a marker can only begin a file, and that summaries fill the rest of it."""
-    store, name, outline = store_of(location), os.path.basename(location), Outline()
-    if store.remote and is_own_file(name) and not is_resumed_file(name):
-        return Outline(first_summary=0, last_summary=0)  # a request costs more than it can tell
+    store, outline = store_of(location), Outline()
     with ignoring(StorageError, BadValueError), store.open(location) as (read, size):
         for place, payload in itertools.islice(leading_payloads(read, size), _LEADING_RECORDS):
             event = parse_event(payload)

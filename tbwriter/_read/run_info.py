@@ -19,7 +19,7 @@ from tbwriter._read.scalars import read_run
 from tbwriter._read.tag_filter import TagFilter
 from tbwriter._series import Damage, Series
 from tbwriter._signals import ignoring
-from tbwriter._storage import event_file_sizes, event_files, join
+from tbwriter._storage import event_files, sized_event_files
 
 
 class RunInfo:
@@ -86,8 +86,7 @@ class RunInfo:
 
     def _sizes(self) -> dict[str, int]:
         with ignoring(OSError):
-            sizes = event_file_sizes(self._directory)
-            return {join(self._directory, name): size for name, size in sizes.items()}
+            return sized_event_files(self._directory)
         return {}
 
 

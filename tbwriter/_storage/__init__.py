@@ -6,6 +6,7 @@ from tbwriter._storage.locations import (
     absolute,
     as_local_path,
     as_location,
+    beside,
     join,
     store_of,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "absolute",
     "as_local_path",
     "as_location",
+    "beside",
     "event_file_sizes",
     "event_files",
     "fetching_ahead",

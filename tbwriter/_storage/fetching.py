@@ -26,10 +26,10 @@ def is_unchanged(now: str, then: str, size_read: int) -> bool:
     return now.entry.size == size_read and now.entry == then.entry
 
 
-def fetching_ahead(files: Iterable[str]) -> Iterator[str]:
+def fetching_ahead(files: Iterable[str], biggest: int = _BIGGEST) -> Iterator[str]:
     """Yield the files. Until the next is asked for, opening one costs no request."""
     files = list(files)
-    waiting = deque(file for file in files if isinstance(file, Listed) and _size(file) <= _BIGGEST)
+    waiting = deque(file for file in files if isinstance(file, Listed) and _size(file) <= biggest)
     if not waiting:
         yield from files
         return

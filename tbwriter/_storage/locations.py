@@ -7,7 +7,7 @@ from tbwriter._errors import BadTypeError, BadValueError
 from tbwriter._storage.local import LocalStore
 from tbwriter._storage.remote import RemoteStore
 from tbwriter._storage.store import Store
-from tbwriter._storage.urls import from_upath
+from tbwriter._storage.urls import from_upath, options_of, with_options
 
 StrPath = str | os.PathLike[str]
 
@@ -55,6 +55,11 @@ def store_of(location: str) -> Store:
 
 def absolute(location: str) -> str:
     return store_of(location).absolute(location)
+
+
+def beside(file: str, name: str) -> str:
+    """The location of another file in the same directory."""
+    return with_options(file.removesuffix(os.path.basename(file)) + name, options_of(file))
 
 
 def join(location: str, name: str) -> str:

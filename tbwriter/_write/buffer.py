@@ -27,6 +27,7 @@ from tbwriter._errors import NotAFolderError
 from tbwriter._format.records import Encoded, boundaries
 from tbwriter._format.scalar_encoder import RowEncoder, count_points
 from tbwriter._signals import reraise_interrupt
+from tbwriter._storage import store_of
 from tbwriter._write import process_hooks
 from tbwriter._write.buffer_states import State, StateMachine, Trigger
 from tbwriter._write.options import Options
@@ -86,7 +87,7 @@ class Buffer:
     def write_beginning(self) -> None:
         """Write those records. An error is left for a later call to raise."""
         self._use()
-        self._tick()
+        self._write_unasked()
 
     def locked(self) -> AbstractContextManager[object]:
         """Keeps other threads' rows out of a series of steps, none of which may write."""
@@ -180,11 +181,11 @@ class Buffer:
     def flush_if_in(self, directory: str) -> None:
         """Write for another writer of this process. An error is left for this one to raise."""
         own = self._options.directory
-        if not self.destination.remote:
+        if not store_of(own).remote:
             own, directory = os.path.realpath(own), os.path.realpath(directory)
         if PurePath(own).is_relative_to(directory):
             self._notice_fork()
-            self._tick()
+            self._write_unasked()
 
     def _notice_fork(self, own_rows: int = 0) -> None:
         """A signal handler or a finalizer may run in a child before the fork hook does."""
@@ -249,6 +250,10 @@ class Buffer:
             self._scheduler.run_soon(self._tick)
 
     def _tick(self) -> None:
+        if self.destination.is_due():
+            self._write_unasked()
+
+    def _write_unasked(self) -> None:
         if self.machine.state is not _CLOSED:
             self._write(quietly=self.destination.remote)
             self.machine.fire(Trigger.CHECK)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from tbwriter._errors import BadValueError, check_choice
 from tbwriter._ranks import job_rank
-from tbwriter._storage import StrPath, as_location, host_name, join, store_of
+from tbwriter._storage import StrPath, as_location, host_name, is_on_bucket_mount, join, store_of
 from tbwriter._values import as_float, as_utf8
 from tbwriter._write import process_hooks
+from tbwriter._write.bucket_mount import BucketMount
 from tbwriter._write.destination import Destination, Notify
 from tbwriter._write.local_file import LocalFile
 from tbwriter._write.object_store import ObjectStore
@@ -34,12 +35,15 @@ class Options:
     discards: bool  # on the ranks that `ranks="zero"` silences
     keep_open: bool = True  # whether a local file stays open between writes
     non_blocking: bool = False
+    paced: bool = False  # whether the timer may slow down on a bucket mount
 
     def make_destination(self, backlog: bytearray, notify: Notify) -> Destination:
         if self.discards:
             return Destination(backlog)
         if store_of(self.directory).remote:
             return ObjectStore(backlog, self.directory, self.suffix)
+        if is_on_bucket_mount(self.directory):
+            return BucketMount(backlog, self.directory, self.suffix, notify, paced=self.paced)
         return LocalFile(backlog, self.directory, self.suffix, notify, keep_open=self.keep_open)
 
     def prepare(self) -> None:
@@ -74,7 +78,8 @@ def make_options(
     if {*b"/\\\0"} & {*as_utf8(suffix, "filename_suffix")}:
         raise BadValueError(f"filename_suffix must not hold a slash or NUL: {suffix!r}")
     store = store_of(log_dir)
-    if store.remote and flush_secs is DEFAULT_FLUSH_SECS:
+    paced = flush_secs is DEFAULT_FLUSH_SECS and (store.remote or is_on_bucket_mount(log_dir))
+    if paced:
         flush_secs = _REMOTE_FLUSH_SECS
     seconds = as_float(flush_secs, "flush_secs")
     if math.isnan(seconds) or seconds < 0:
@@ -83,6 +88,7 @@ def make_options(
         directory=store.absolute(log_dir),
         flush_secs=seconds,
         suffix=suffix,
+        paced=paced,
         raises=on_error == "raise",
         discards=ranks == "zero" and job_rank() != 0,
     )

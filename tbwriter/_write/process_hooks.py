@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Protocol
 
+from tbwriter._passwords import hide_passwords
 from tbwriter._signals import reraise_interrupt
 
 
@@ -44,7 +45,7 @@ def on_main_thread() -> bool:
 
 
 def print_error(message: object) -> None:
-    print(f"tbwriter: {message}", file=sys.stderr)
+    print(hide_passwords(f"tbwriter: {message}"), file=sys.stderr)
 
 
 @contextlib.contextmanager
