@@ -107,7 +107,7 @@ def grouped_runs(args: Namespace, query: Query, names: Iterable[str] | None) -> 
 def files_by_run(path: str) -> tuple[dict[str, list[str]], list[Damage]]:
     """The event files of each run, by its path below `path`; and the runs that cannot be listed."""
     files, unlisted = {}, []
-    for name, location in find_some_runs(path).items():
+    for name, location in find_some_runs(path, system=True).items():
         try:
             files[name] = event_files(location)
         except OSError as error:

@@ -22,7 +22,7 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     # Of an attempt
     "attempt": str,  # a random token
     "start": float,
-    "ending": str,  # absent while it runs
+    "ending": str,  # absent at first; empty if it goes on after all
     "timeout": (int, float),  # after so many seconds without a record, it is gone
     "process": dict,  # see `_read/processes.py`
     "error": str,
@@ -43,7 +43,7 @@ class Report(NamedTuple):
 
 
 def status_record(wall_time: float, fields: Mapping[str, Any]) -> bytes:
-    kind = SessionLog.STOP if "ending" in fields else SessionLog.STATUS_UNSPECIFIED
+    kind = SessionLog.STOP if fields.get("ending") else SessionLog.STATUS_UNSPECIFIED
     log = SessionLog(status=kind, msg=_PREFIX + json.dumps(fields, separators=(",", ":")))
     return frame(Event(wall_time=wall_time, session_log=log).SerializeToString())
 

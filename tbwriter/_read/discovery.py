@@ -4,19 +4,31 @@ import os
 from collections.abc import Callable
 
 from tbwriter._errors import BadValueError, NotFoundError, listing
+from tbwriter._format.status import SYSTEM
+from tbwriter._read.status import role_of
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import event_files, is_event_file, join, natural_key, store_of
 
 _STAGING = (".~tmp~", ".rsync-partial")  # where rsync keeps the copies that are not yet in place
 
 
-def find_runs(root: str) -> dict[str, str]:
-    """The location of each run at or below `root`, by its path from there. A file is a run."""
-    return find_folders(root, is_event_file) if store_of(root).is_directory(root) else {".": root}
+def find_runs(root: str, *, system: bool = False) -> dict[str, str]:
+    """The location of each run at or below `root`, by its path from there. A file is a run.
+
+    Without `system`, a run's sub-run of system metrics is left aside.
+    """
+    if not store_of(root).is_directory(root):
+        return {".": root}
+    runs = find_folders(root, is_event_file)
+    if system:
+        return runs
+    below = (name for name in runs if name != "." and (name.rpartition("/")[0] or ".") in runs)
+    aside = {name for name in below if role_of(runs[name]) == SYSTEM}
+    return {name: location for name, location in runs.items() if name not in aside}
 
 
-def find_some_runs(root: str) -> dict[str, str]:
-    if runs := find_runs(root):
+def find_some_runs(root: str, *, system: bool = False) -> dict[str, str]:
+    if runs := find_runs(root, system=system):
         return runs
     raise NotFoundError(f"there are no event files (*tfevents*) in or below {root}")
 

@@ -2,16 +2,15 @@
 
 import copy
 import itertools
-import math
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tbwriter._errors import BadValueError
 from tbwriter._format.events import parse_event
 from tbwriter._format.records import leading_payloads
-from tbwriter._format.status import ENDINGS, SYSTEM, Report, report_of
+from tbwriter._format.status import ENDINGS, Report, report_of
 from tbwriter._read.processes import is_alive
 from tbwriter._read.restarts import Outline
 from tbwriter._signals import ignoring
@@ -19,7 +18,7 @@ from tbwriter._storage import event_files, store_of, writer_of
 
 Reports = Mapping[str, Report]  # one for each attempt, by its token; "" is for the run itself
 
-_LEADING_RECORDS = 4
+_LEADING_RECORDS = 8
 _DEFAULT_TIMEOUT = 300.0
 
 
@@ -47,40 +46,44 @@ def merged(earlier: Reports, later: Iterable[Report]) -> Reports:
 
 def life_of(files: Iterable[FileFacts]) -> Life:
     """`files` are in the order written."""
-    times: list[float] = []
-    last_times: dict[str, float] = {}  # by writer
-    writers: dict[str, str] = {}  # by attempt
-    reports: list[Report] = []
-    resumed_unrecorded = False
-    for location, outline, first_time, own in files:
-        last = outline.last_time if outline.last_summary >= 0 else outline.began
-        times += [moment for moment in (first_time, last) if moment > 0]
-        if not (own or reports):
-            continue
-        writer = writer_of(os.path.basename(location))
-        last_times[writer] = last
-        reports += own.values()
-        for token in own.keys() - writers.keys() - {""}:
-            writers[token], resumed_unrecorded = writer, False
-        if outline.resumed_at is not None and writer not in writers.values():
-            resumed_unrecorded = True
-    info: dict[str, Any] = {"first_write": min(times), "last_write": max(times)} if times else {}
-    if not reports:
+    files = list(files)
+    info = _write_times(files)
+    if not any(file.reports for file in files):
         return Life("unknown", info)
+    last_times: dict[str, float] = {}  # by writer
+    writers: dict[str, str] = {}  # the latest of each attempt
+    is_known = False  # whether the latest attempt left a record
+    for location, outline, _, own in files:
+        writer = writer_of(os.path.basename(location))
+        if outline.last_summary >= 0:
+            last_times[writer] = outline.last_time
+        if tokens := own.keys() - {""}:
+            writers |= dict.fromkeys(tokens, writer)
+            is_known = True
+        elif outline.resumed_at is not None:
+            is_known = False
+    reports = merged({}, (report for file in files for report in file.reports.values()))
     attempts = []
-    for token, report in merged({}, reports).items():
-        info |= {key: report.fields[key] for key in ("id", "role") if key in report.fields}
-        if "changed_hparams" in report.fields:
-            info["changed_hparams"] = report.fields["changed_hparams"]
+    for token, report in reports.items():
+        info |= _only(report.fields, "id", "role", "changed_hparams")
         if token:
-            attempts.append(_attempt(report, last_times[writers[token]]))
-    if not attempts:
-        return Life("unknown", copy.deepcopy(info))
-    info["attempts"] = attempts
-    if resumed_unrecorded:
-        return Life("unknown", copy.deepcopy(info))
-    info |= {key: attempts[-1][key] for key in ("error", "traceback") if key in attempts[-1]}
-    return Life(attempts[-1]["status"], copy.deepcopy(info))
+            attempts.append(_attempt(report, last_times.get(writers[token], 0.0)))
+    if attempts:
+        info["attempts"] = attempts
+    if is_known:
+        info |= _only(attempts[-1], "error", "traceback")
+    return Life(attempts[-1]["status"] if is_known else "unknown", copy.deepcopy(info))
+
+
+def _write_times(files: Sequence[FileFacts]) -> dict[str, Any]:
+    """Those of summaries, so that a job that hangs is not made to look fresh by its heartbeat."""
+    ends = [moment for file in files for moment in (file.first_time, file.outline.last_time)]
+    times = [t for t in ends if t > 0] or [f.outline.began for f in files if f.outline.began > 0]
+    return {"first_write": min(times), "last_write": max(times)} if times else {}
+
+
+def _only(fields: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: fields[key] for key in keys if key in fields}
 
 
 def _attempt(report: Report, last_logged: float) -> dict[str, Any]:
@@ -92,19 +95,21 @@ def _attempt(report: Report, last_logged: float) -> dict[str, Any]:
         if alive is None:
             alive = time.time() - heard <= timeout
         status = "running" if alive else "killed"
-        if math.isfinite(last_logged) and 0 < last_logged - heard <= timeout:
+        if 0 < last_logged - heard <= timeout:
             end = last_logged
-    details = {k: fields[k] for k in ("error", "traceback", "changed_hparams") if k in fields}
+    details = _only(fields, "error", "traceback", "changed_hparams")
     return {**fields.get("provenance", {}), "start": start, "end": end, "status": status, **details}
 
 
-def holds_system_metrics(directory: str) -> bool:
-    """Whether a run's first file begins with the record of `system_metrics=True`."""
+def role_of(directory: str) -> str | None:
+    """The role with which a run begins: "" for an ordinary one, and None if it has nothing yet."""
     with ignoring(OSError, BadValueError):
-        for location in event_files(directory)[:1]:
+        for location in event_files(directory):
             with store_of(location).open(location) as (read, size):
-                for _, payload in itertools.islice(leading_payloads(read, size), _LEADING_RECORDS):
-                    report = report_of(parse_event(payload))
-                    if report and report.fields.get("role") == SYSTEM:
-                        return True
-    return False
+                payloads = itertools.islice(leading_payloads(read, size), _LEADING_RECORDS)
+                for event in (parse_event(payload) for _, payload in payloads):
+                    if (report := report_of(event)) and "role" in report.fields:
+                        return report.fields["role"]
+                    if event.HasField("summary"):
+                        return ""
+    return None

@@ -19,7 +19,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import PurePath
 
@@ -50,6 +50,7 @@ class Buffer:
         self.rows: list[bytes] = []  # never replaced: the writer holds it too
         self.encoder = RowEncoder()
         self.machine = StateMachine()
+        self.on_reopening: Callable[[], None] | None = None
         self._backlog = bytearray()
         self._options, self._scheduler = options, scheduler
         self._version = Version()
@@ -121,6 +122,13 @@ class Buffer:
             if machine.state is not _BUFFERING or len(self._backlog) >= self.destination.batch:
                 self._pass_on()
         self.errors.report()
+
+    def put_aside(self, record: bytes, *, at_once: bool) -> None:
+        """Queue a record that may be left out, as it is while writing fails. It raises nothing."""
+        if self.machine.state is not _CLOSED and self.errors.failure is None:
+            self._backlog.extend(record)
+            if at_once:
+                self._tick()
 
     def attend(self) -> None:
         """Pass on the rows, of which the caller's is the last. Raise or warn if there is cause."""
@@ -208,6 +216,8 @@ class Buffer:
             self.machine.fire(Trigger.USE)
             if self._is_out_of_room():
                 self.machine.fire(Trigger.OVERFLOW)
+            if self.on_reopening is not None:
+                self.on_reopening()
         return self._schedule()
 
     def _schedule(self) -> bool:

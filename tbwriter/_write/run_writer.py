@@ -5,6 +5,7 @@ and finished events; turning users' arguments into those is the facade's job.
 """
 
 import dataclasses
+import time
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -15,14 +16,18 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tbwriter._errors import BadValueError, for_each
 from tbwriter._format.records import frame
 from tbwriter._format.safety import check_event
+from tbwriter._format.status import status_record
 from tbwriter._read.run_info import RunInfo
 from tbwriter._storage import join
 from tbwriter._write.buffer import Buffer
 from tbwriter._write.checkpoints import LOG_COUNTER, depth_label, depth_of, write_mark
 from tbwriter._write.options import Options
+from tbwriter._write.probes import require_psutil
 from tbwriter._write.restarts import Restart, new_label
 from tbwriter._write.scalars import Scalars, check_moment
 from tbwriter._write.scheduler import Scheduler
+from tbwriter._write.status import Attempt
+from tbwriter._write.system_metrics import SystemMetrics
 from tbwriter._write.tags import TagBook
 
 _OPEN_SUB_RUNS = 16  # how many keep their files open between writes
@@ -51,7 +56,11 @@ class RunWriter:
         companions: by class, the objects that all users of this writer must share. One may
             have `counters` of its own.
         counters: the counts that a checkpoint mark stores, and that a return to it restores.
+        attempt: with `status=True`, in the original writer.
     """
+
+    attempt: Attempt | None = None
+    _system: SystemMetrics | None = None
 
     def __init__(self, heritage: Heritage, scheduler: Scheduler | None = None) -> None:
         self.options, self.purge_step = heritage.options, heritage.purge_step
@@ -69,15 +78,35 @@ class RunWriter:
         self.scalars = Scalars(self.buffer, self.tags, heritage.next_step, self.options.flush_secs)
 
     @classmethod
-    def open(cls, options: Options, purge_step: int | None) -> "RunWriter":
+    def open(
+        cls,
+        options: Options,
+        purge_step: int | None,
+        *,
+        status: bool,
+        provenance: bool,
+        system: bool,
+    ) -> "RunWriter":
         """Create the run's file now, and mark the restart if there is one."""
+        if system:
+            require_psutil()
         label = "" if purge_step is None else new_label()
         run = cls(Heritage(options, purge_step, label, purge_step or 0))
+        records, attempt = b"", None
         if purge_step is not None and not options.discards:
             run._restart = Restart(options.directory, purge_step, label)
-            run.buffer.begin_with(run._restart.records())
+            records = run._restart.records()
+        if (status or provenance) and not options.discards:
+            attempt = Attempt(run.buffer, run.scheduler, options.flush_secs, provenance=provenance)
+            records += attempt.first_records()
+        run.buffer.begin_with(records)
         run.buffer.open()
+        if attempt is not None:
+            run.attempt = attempt
+            attempt.begin()
         run._return_to_mark()
+        if system and not options.discards:
+            run._system = SystemMetrics(options)
         return run
 
     def resume(self, step: int) -> None:
@@ -89,6 +118,8 @@ class RunWriter:
         self._restart_label = new_label()
         self._restart = Restart(self.options.directory, step, self._restart_label)
         self.buffer.put([self._restart.records()])
+        if self.attempt is not None:
+            self.add_status()  # which tells readers that the same attempt goes on
         for name, run in list(self._sub_runs.items()):
             run.buffer.put([self._restart.records_for_sub_run(name)])
         self._return_to_mark()
@@ -135,6 +166,13 @@ class RunWriter:
         self.tags.claim(claims)
         self.buffer.put([record])
 
+    def add_status(self, **fields: Any) -> None:
+        """Record facts for `run.info`: of the attempt if there is one, and else of the run."""
+        attempt = self.attempt
+        self.buffer.put(
+            [attempt.record(**fields) if attempt else status_record(time.time(), fields)]
+        )
+
     def sub_run(self, name: str) -> "RunWriter":
         """The writer of a run below this one. It shares this writer's thread."""
         if name not in self._sub_runs:
@@ -161,6 +199,8 @@ class RunWriter:
     def flush(self, *, sync: bool = False) -> None:
         if self.buffer.is_past_exit():
             return  # every call since the exit hook has written its own points
+        if self.attempt is not None:
+            self.attempt.note_flush()
         if self._sub_runs:
             for_each(self._buffers(), lambda buffer: buffer.flush(sync=sync))
         else:
@@ -172,8 +212,14 @@ class RunWriter:
             self.flush()
 
     def close(self) -> None:
-        if not self.buffer.is_past_exit():
-            for_each(self._buffers(), Buffer.close)
+        if self.buffer.is_past_exit():
+            return
+        steps = [buffer.close for buffer in self._buffers()]
+        if self.attempt is not None:
+            steps.insert(-1, self.attempt.close)  # once the sub-runs are complete
+        if self._system is not None:
+            steps.append(self._system.close)
+        for_each(steps, lambda step: step())
 
     def _buffers(self) -> list[Buffer]:
         below = map(RunWriter._buffers, list(self._sub_runs.values()))
@@ -181,4 +227,8 @@ class RunWriter:
 
     def __del__(self) -> None:
         if "buffer" in self.__dict__:  # not if the constructor was interrupted
+            if not self.buffer.is_past_exit():
+                for part in (self.attempt, self._system):
+                    if part is not None:
+                        part.close_unattended()
             self.buffer.close_unattended()

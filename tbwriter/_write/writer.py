@@ -85,6 +85,9 @@ class SummaryWriter:
         on_error: Literal["raise", "warn"] = "raise",
         ranks: Literal["zero", "each"] | None = None,
         non_blocking: bool = False,
+        status: bool = False,
+        provenance: bool = False,
+        system_metrics: bool = False,
     ) -> None:
         """Open a new event file in a run directory.
 
@@ -103,6 +106,9 @@ class SummaryWriter:
                 rank a sub-run.
             non_blocking: the calls that log scalars take a snapshot of JAX arrays, and of torch
                 tensors on an accelerator, and return without waiting for the device.
+            status: record the attempt, a heartbeat and how it ended, for `run.status`.
+            provenance: record that too, and the command, host, versions, job id and git commit.
+            system_metrics: log CPU, memory, disk and GPU use every 10 s, in the sub-run `system`.
         """
         self.log_dir = choose_log_dir(log_dir, logdir, comment, ranks)
         options = make_options(self.log_dir, flush_secs, filename_suffix, on_error, ranks)
@@ -111,7 +117,9 @@ class SummaryWriter:
         if self._tbwriter_discards:
             options = dataclasses.replace(options, discards=True)
         self._tbwriter_max_queue = max_queue
-        self._tbwriter_run = RunWriter.open(options, self.purge_step)
+        self._tbwriter_run = RunWriter.open(
+            options, self.purge_step, status=status, provenance=provenance, system=system_metrics
+        )
         self._tbwriter_scalars = self._tbwriter_run.scalars
 
     def add_scalar(
@@ -537,7 +545,9 @@ class SummaryWriter:
     def __enter__(self: _Self) -> _Self:
         return self
 
-    def __exit__(self, *exc_info: object) -> None:
+    def __exit__(self, *exc_info: Any) -> None:
+        if (attempt := self._tbwriter_run.attempt) is not None:
+            attempt.leave_with(exc_info[1] if exc_info else None)
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
