@@ -8,13 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tbwriter._errors import BadValueError
+from tbwriter._errors import BadValueError, warn
+from tbwriter._experiment.run_ids import as_id, dated_directory, undated_directory
 from tbwriter._experiment.run_names import run_name
 from tbwriter._experiment.scores import Scores, ScoreTracker
 from tbwriter._format.hparams import plain_hparams
 from tbwriter._ranks import job_rank
 from tbwriter._storage import StrPath, as_local_path, as_location, join, store_of
-from tbwriter._write.writer import SummaryWriter
+from tbwriter._write.comebacks import Comeback
+from tbwriter._write.writer import SummaryWriter, run_of
 
 _A3C_NAMES = {"initial_learning_rate": "lr", "hidden_sizes": "hs", "lstm_sizes": "lstms"}
 
@@ -29,8 +31,12 @@ def run_dir(
 ) -> Path:
     """Create and return `root/2026-12-25/14.05 name lr=0.0007 -- tag`, never an existing one.
 
-    `hparams` is a mapping, an `argparse.Namespace` or a dataclass. `name_keys` picks those that
-    go in the name; by default all do.
+    Args:
+        root: the local directory that holds all runs.
+        name: of the task, the environment or the model.
+        hparams: a mapping, an `argparse.Namespace` or a dataclass.
+        tag: ends the directory's name.
+        name_keys: the hyperparameters that go in the name; by default all do.
     """
     location = as_local_path(root, "root", "run_dir returns a Path (start_run takes URLs)")
     path = _wanted_path(location, name, plain_hparams(hparams), tag, name_keys)
@@ -44,12 +50,24 @@ def start_run(
     tag: str = "",
     *,
     name_keys: Iterable[str] | None = None,
+    id: str | int | None = None,
     **writer_options: Any,
 ) -> SummaryWriter:
-    """Open a writer in a new `run_dir`, store all of `hparams`, and print how to watch the run."""
+    """Open a writer in a `run_dir`, store all of `hparams`, and print how to watch the run.
+
+    Args:
+        root, name, hparams, tag, name_keys: as for `run_dir`; `root` may also be a URL.
+        id: any text that all attempts and ranks of one job share. The first call with it makes
+            the directory, and later ones return to it. Under a URL the directory is undated, and
+            follows from `name` and `id`. Without an id, each call makes a new directory.
+        writer_options: for `SummaryWriter`. Here `status` is true by default.
+    """
     location, plain = as_location(root, "root"), plain_hparams(hparams)
     path = _wanted_path(location, name, plain, tag, name_keys)
-    return _start(location, path, plain, writer_options)
+    options = {"status": True} | writer_options
+    if id is None:
+        return _start(location, path, plain, options)
+    return _come_back(location, path, str(name), as_id(id), plain, options)
 
 
 def setup_summaries(
@@ -92,21 +110,50 @@ def _wanted_path(
 def _start(root: str, path: str, hparams: dict[str, Any], options: dict[str, Any]) -> SummaryWriter:
     if options.get("ranks") == "each":
         raise BadValueError(
-            'start_run cannot take ranks="each", since ranks cannot agree on a dated name; '
-            'use ranks="zero", or give SummaryWriter a directory that all ranks know'
+            'start_run needs an id for ranks="each", since ranks cannot agree on a dated name; '
+            'pass id=, or use ranks="zero"'
         )
-    if options.get("ranks") == "zero" and job_rank() != 0:
-        return SummaryWriter(path, **options)
+    if options.get("ranks") == "zero" and (rank := job_rank()) != 0:
+        # Rank 0 may have got another minute or a numbered name, and this one may be another job's.
+        folder, leaf = os.path.split(path)
+        own = run_name("", leaf, {}, f"rank{rank} {os.urandom(8).hex()}", None)
+        return SummaryWriter(join(folder, own), **options)
     store = store_of(path)
     path = store.create_unique(path)
     try:
         writer = SummaryWriter(path, **options)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, ImportError):
         if not store.remote:
             os.rmdir(path)
         raise
+    _begin(writer, root, hparams)
+    if (writer.purge_step or 0) > 0:
+        warn(
+            f"purge_step={writer.purge_step}, but nothing is being resumed: without an id, "
+            "start_run makes a new directory each time; give every attempt the same id="
+        )
+    return writer
+
+
+def _come_back(
+    root: str, wanted: str, name: str, run_id: str, hparams: dict[str, Any], options: dict[str, Any]
+) -> SummaryWriter:
+    if store_of(root).remote:
+        path = undated_directory(root, name, run_id)
+    else:
+        path = dated_directory(root, run_id, wanted)
+    writer = SummaryWriter(path, **options)  # if it refuses, other ranks may still need the path
+    run = run_of(writer)
+    if not run.options.discards:
+        run.companions[Comeback] = Comeback()
+        if run.attempt is not None:
+            run.add_status(id=run_id)
+        _begin(writer, root, hparams)
+    return writer
+
+
+def _begin(writer: SummaryWriter, root: str, hparams: dict[str, Any]) -> None:
     writer.add_hparams(hparams)
     writer.flush()
     logdir = os.path.join(os.curdir, root) if not root or root.startswith(("-", "~")) else root
     print(f"Logging to {writer.log_dir}\nWatch with: tensorboard --logdir {shlex.quote(logdir)}")
-    return writer

@@ -3,13 +3,13 @@
 TensorBoard shows only a run's first set, and an earlier process may have written one.
 """
 
-import json
 import time
 import zlib
 from typing import Any
 
 from tbwriter._errors import warn
 from tbwriter._format.hparams import HPARAMS_TAG, hparams_value
+from tbwriter._write.comebacks import canonical, is_same_run
 from tbwriter._write.run_writer import RunWriter
 from tbwriter._write.tags import SCALARS
 
@@ -23,10 +23,11 @@ def add_hparams(
 ) -> None:
     if run_name is None:
         known = bool(run.hparams)
-        if not hparams or _fits(hparams, stored_hparams(run)):
+        stored = stored_hparams(run) if hparams else {}
+        if not hparams or is_same_run(run, hparams, stored) or _fits(hparams, stored):
             _store(run, hparams, metrics, step)
             return
-        run_name = f"hparams-{zlib.crc32(_canonical(hparams).encode()):08x}"
+        run_name = f"hparams-{zlib.crc32(canonical(hparams).encode()):08x}"
         if not known and not metrics:
             warn(
                 f"{run.options.directory} holds an earlier run with other hyperparameters, under "
@@ -66,8 +67,4 @@ def _store(
 
 
 def _fits(hparams: dict[str, Any], stored: dict[str, Any]) -> bool:
-    return not stored or _canonical(hparams) == _canonical(stored)
-
-
-def _canonical(hparams: dict[str, Any]) -> str:
-    return json.dumps(hparams, sort_keys=True)  # unlike `==`, NaN equals NaN and 1 is not True
+    return not stored or canonical(hparams) == canonical(stored)

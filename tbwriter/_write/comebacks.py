@@ -1,0 +1,61 @@
+"""A run that comes back with other hyperparameters keeps its first set, and notes what changed."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tbwriter._errors import warn
+from tbwriter._write.run_writer import RunWriter
+
+_SHOWN = 10
+
+
+@dataclass
+class Comeback:
+    """The companion of a writer that is known to go on with its directory's run."""
+
+    hparams: str | None = None  # the first set that this attempt gave, in canonical form
+
+
+def is_same_run(run: RunWriter, hparams: dict[str, Any], stored: dict[str, Any]) -> bool:
+    """Whether a set belongs to the run although it may differ: it is this attempt's first."""
+    if (run.purge_step or 0) > 0:
+        run.companions.setdefault(Comeback, Comeback())
+    if (comeback := run.companions.get(Comeback)) is None:
+        return False
+    if comeback.hparams is None:
+        comeback.hparams = canonical(hparams)
+        if stored and (changes := dict(_changes(stored, hparams))):
+            run.add_status(changed_hparams=changes)
+            warn(
+                f"{run.options.directory} goes on with other hyperparameters: {_listed(changes)}. "
+                "It keeps its first set, and run.info has the change"
+            )
+    return comeback.hparams == canonical(hparams)
+
+
+def canonical(hparams: Any) -> str:
+    return json.dumps(hparams, sort_keys=True)  # unlike `==`, NaN equals NaN and 1 is not True
+
+
+def _changes(
+    old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = ""
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    for key in {**old, **new}:
+        sides = {side: each[key] for side, each in (("from", old), ("to", new)) if key in each}
+        if len(sides) == 2 and all(isinstance(value, Mapping) for value in sides.values()):
+            yield from _changes(old[key], new[key], f"{prefix}{key}/")
+        elif len(sides) == 1 or canonical(old[key]) != canonical(new[key]):
+            yield prefix + key, sides
+
+
+def _listed(changes: Mapping[str, Mapping[str, Any]]) -> str:
+    def value(sides: Mapping[str, Any], side: str) -> str:
+        return repr(sides[side])[:80] if side in sides else "not set"
+
+    items = list(changes.items())[:_SHOWN]
+    shown = [
+        f"{key} was {value(sides, 'from')} and is {value(sides, 'to')}" for key, sides in items
+    ]
+    return "; ".join(shown) + (f"; {len(changes) - _SHOWN} more" if len(changes) > _SHOWN else "")
