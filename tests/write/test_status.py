@@ -1,0 +1,160 @@
+"""How a run ended: real processes end in every way, and the log is read back."""
+
+import copy
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import tbwriter
+from tbwriter._write import status
+from tests.support import processes
+from tests.support.board import tensorboard
+
+OPEN = "writer = tbwriter.SummaryWriter(DIR, status=True)\nwriter.add_scalar('x', 1, 0)\n"
+HANDLER = """
+def on_preemption(signum, frame):
+    writer.{}()
+    sys.exit(128 + signum)
+signal.signal(signal.SIGTERM, on_preemption)
+os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(60)
+"""
+ENDINGS = {
+    "the end of the script": ("", 0, "finished"),
+    "an uncaught exception": ("1 / 0", 1, "failed"),
+    "after finally": ("try: 1 / 0\nfinally: writer.close()", 1, "failed"),
+    "caught after finally": (
+        "try:\n try: 1 / 0\n finally: writer.close()\nexcept Exception: pass",
+        0,
+        "finished",
+    ),
+    "a local writer": (
+        "def main(writer): 1 / 0\nmain(globals().pop('writer'))",
+        1,
+        "failed",
+    ),
+    "Ctrl-C": ("raise KeyboardInterrupt", -signal.SIGINT, "killed"),
+    "SIGKILL": ("os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL, "killed"),
+    "a handler that flushes": (HANDLER.format("flush"), 143, "killed"),
+    "a handler that closes": (HANDLER.format("close"), 143, "killed"),
+    "a child's end": (
+        "if os.fork() == 0:\n with writer: 1 / 0\nos.wait()\n"
+        "assert tbwriter.read_tb(DIR).status == 'running'",
+        0,
+        "finished",
+    ),
+}
+
+
+@pytest.mark.parametrize("way", ENDINGS)
+def test_how_a_process_ends(tmp_path, way):
+    script, code, expected = ENDINGS[way]
+    processes.run(OPEN + script, tmp_path, code)
+    run = tbwriter.read_tb(tmp_path)
+    assert run.status == expected
+    if expected == "failed":
+        assert run.info["error"] == "ZeroDivisionError: division by zero"
+        assert "1 / 0" in run.info["traceback"]
+
+
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [
+        (MemoryError(), "failed"),
+        (KeyboardInterrupt(), "killed"),
+        (SystemExit(), "finished"),
+        (SystemExit(0), "finished"),
+        (SystemExit(2), "failed"),
+        (SystemExit("no data"), "failed"),
+        (SystemExit(128 + 15), "killed"),
+    ],
+)
+def test_how_a_with_block_ends(tmp_path, error, expected):
+    with pytest.raises(type(error)), tbwriter.start_run(tmp_path, "job"):
+        raise error
+    assert tbwriter.read_tb(tmp_path).status == expected
+
+
+def test_the_latest_attempt_counts_and_a_copys_end_does_not(tmp_path):
+    with pytest.raises(ValueError, match="bad"), tbwriter.start_run(tmp_path, "job", id=1):
+        raise ValueError("bad")
+    writer = tbwriter.start_run(tmp_path, "job", id=1)
+    with copy.deepcopy(writer) as twin:
+        twin.add_scalar("x", 1, 0)
+    assert tbwriter.read_tb(tmp_path).status == "running"
+    writer.close()
+    run = tbwriter.read_tb(tmp_path)
+    assert [each["status"] for each in run.info["attempts"]] == ["failed", "finished"]
+    assert run.status == "finished" and "traceback" not in run.info
+
+
+def test_logging_after_close_is_running_again(tmp_path):
+    with tbwriter.SummaryWriter(tmp_path, status=True, flush_secs=0) as writer:
+        writer.close()
+        writer.add_scalar("x", 1, 0)
+        writer.flush()
+        assert tbwriter.read_tb(tmp_path).status == "running"
+    assert tbwriter.read_tb(tmp_path).status == "finished"
+
+
+def test_an_idle_writer_keeps_its_heartbeat(tmp_path, monkeypatch):
+    monkeypatch.setattr(status, "HEARTBEAT_SECS", 0.02)
+    with tbwriter.SummaryWriter(tmp_path, status=True, flush_secs=0):
+        processes.wait_for(lambda: len(list(tbwriter.iter_events(tmp_path))) > 5)
+
+
+def test_status_adds_no_summary_and_is_off_by_default(tmp_path):
+    with pytest.raises(KeyError), tbwriter.SummaryWriter(tmp_path / "on", status=True):
+        raise KeyError("x")
+    assert not any(event.HasField("summary") for event in tbwriter.iter_events(tmp_path / "on"))
+    tbwriter.SummaryWriter(tmp_path / "off").close()
+    assert tbwriter.read_tb(tmp_path / "off").status == "unknown"
+
+
+def attempt_in(directory):
+    tbwriter.SummaryWriter(directory, provenance=True).close()
+    return tbwriter.read_tb(directory).info["attempts"][-1]
+
+
+def test_provenance_has_git_and_the_job_but_no_secret(tmp_path, monkeypatch):
+    def git(*words):
+        command = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com", *words]
+        return subprocess.check_output(command, text=True).strip()
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", "train.py", raising=False)
+    monkeypatch.setattr(sys, "orig_argv", ["python", "a b", "https://me:hunter2@example.com/d"])
+    monkeypatch.setenv("SLURM_JOB_ID", "77")
+    monkeypatch.setenv("API_KEY", "hunter2")
+    (tmp_path / "train.py").write_text("1")
+    git("init", "-qb", "trial")
+    git("remote", "add", "origin", "https://me:hunter2@example.com/r.git")
+    git("add", ".")
+    git("commit", "-qm", "first")
+    facts = attempt_in("run")
+    assert facts["git"] == {"commit": git("rev-parse", "HEAD"), "branch": "trial", "dirty": False}
+    assert facts["command"].startswith("python 'a b' ")
+    assert (facts["job_id"], facts["cwd"]) == ("77", os.getcwd()) and "numpy" in facts["packages"]
+    (tmp_path / "train.py").write_text("22")
+    assert attempt_in("run")["git"]["dirty"]
+    monkeypatch.setenv("PATH", "")
+    assert "git" not in attempt_in("run")
+    assert not any(b"hunter2" in file.read_bytes() for file in tmp_path.glob("run/*"))
+
+
+def test_tensorboard_shows_each_attempts_texts_verbatim(tmp_path, loader):
+    for _ in range(2):
+        writer = tbwriter.SummaryWriter(tmp_path / "run", purge_step=0, provenance=True)
+        writer.add_scalar("x", 1, 0)
+        with pytest.raises(ValueError, match="init"), writer:
+            raise ValueError("__init__ <b>*a*</b>\n```\n# b")
+    with tensorboard(tmp_path, loader) as board:
+        tags = sorted(board.json("plugin/text/tags")["run"])
+        assert [tag.split("/")[0] for tag in tags] == ["provenance"] * 2 + ["traceback"] * 2
+        for tag in tags[2:]:
+            (shown,) = board.json("plugin/text/text", run="run", tag=tag)
+            assert "__init__ &lt;b&gt;*a*&lt;/b&gt;\n```\n# b" in shown["text"]
+        assert board.scalars("run", "x") == [(0, 1.0)]
