@@ -78,6 +78,6 @@ def test_each_gpu_is_logged_and_a_failing_probe_warns_once(tmp_path, monkeypatch
 
 def test_without_psutil_the_error_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "psutil", None)
-    with pytest.raises(ImportError, match=r"tbwriter\[system\]"):
+    with pytest.raises(ImportError, match=r"\[system\] extra"):
         tbwriter.start_run(tmp_path, "job", system_metrics=True)
     assert not list(tmp_path.glob("*/*"))
