@@ -206,8 +206,9 @@ def _merged(many: _Decoded, few: _Decoded) -> _Decoded:
     if not len(few[1]):
         return many
     from_many = np.ones(len(many[1]) + len(few[1]), bool)
-    from_many[many[1].searchsorted(few[1]) + np.arange(len(few[1]))] = False
-    merge = partial(interleave, from_many)
+    places = many[1].searchsorted(few[1]) + np.arange(len(few[1]))
+    from_many[places] = False
+    merge = partial(interleave, from_many, places)
     return Points(*map(merge, many[0], few[0])), merge(many[1], few[1])
 
 

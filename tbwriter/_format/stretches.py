@@ -66,7 +66,7 @@ class Layout:
             at_every_byte(mask, number_format)[values.holes[values.formats == code]] = 0
         rows = _COMPARED_BYTES // row.size + 2
         self._mask = np.tile(mask, rows)
-        self._pattern = np.tile(np.frombuffer(self.row, np.uint8) & mask, rows)
+        self._pattern = (np.frombuffer(self.row, np.uint8) & mask).tobytes() * rows
 
         self._bodies: list[int] = (row.starts + STEP_AT + step_widths).tolist()
         self._first_holes: list[int] = values.holes[self.first_points[:-1]].tolist()
@@ -85,14 +85,12 @@ class Layout:
     def agreeing_bytes(self, octets: Array, record: int) -> int:
         """How many leading bytes equal the period, repeated from this record on."""
         for done in range(0, len(octets), _COMPARED_BYTES):
-            part, at = (
-                octets[done : done + _COMPARED_BYTES],
-                (self.edges[record] + done) % len(self.row),
-            )
-            own = slice(at, at + len(part))
-            differs = (part & self._mask[own]) != self._pattern[own]
-            if differs[first := int(differs.argmax())]:
-                return done + first
+            part = octets[done : done + _COMPARED_BYTES]
+            at = (self.edges[record] + done) % len(self.row)
+            masked = part & self._mask[at : at + len(part)]
+            if not self._pattern.startswith(masked.data, at):
+                expected = np.frombuffer(self._pattern, np.uint8, len(part), at)
+                return done + int((masked != expected).argmax())
         return len(octets)
 
     def columns(self, matrix: bytearray, dtype: DTypeLike) -> Array:
@@ -252,16 +250,16 @@ def _verified(layout: Layout, data: bytes, first: int, spans: list[_Span]) -> Re
         if loose.size < len(between):
             return None
         steady = np.tile([False, True], len(spans)).repeat([n for span in spans for n in span[:2]])
-        sizes = interleave(steady, sizes, loose.ends - loose.starts)
+        sizes = interleave(steady, (~steady).nonzero()[0], sizes, loose.ends - loose.starts)
     ends = (sizes + OVERHEAD).cumsum() - FOOTER.size
     return Records(data, ends - sizes, ends, Stretches(layout, matrix, own, steady))
 
 
-def interleave(from_first: Array, first: Array, second: Array) -> Array:
-    """Merge two arrays. `from_first` says for each item of the result which of them gives it."""
-    merged = np.empty(len(from_first), np.result_type(first, second))
+def interleave(from_many: Array, places: Array, many: Array, few: Array) -> Array:
+    """Merge two arrays. `few` go to `places`, and the mask `from_many` is true everywhere else."""
+    merged = np.empty(len(from_many), np.result_type(many, few))
     with np.errstate(invalid="ignore"):  # widening a signalling NaN
-        merged[from_first], merged[~from_first] = first, second
+        merged[from_many], merged[places] = many, few
     return merged
 
 

@@ -65,7 +65,7 @@ class Collector:
             if tag in self._columns:
                 self._columns[tag].extend(steps, values, times)
             else:
-                found[tag] = Series(steps.copy(), values.copy(), times.copy())
+                found[tag] = Series(steps, values, times)
         found |= {tag: columns.series() for tag, columns in self._columns.items()}
         if self._query.tags.globs:  # one of them may have turned out to be a tag
             chosen = self._query.tags.among(self.tags)

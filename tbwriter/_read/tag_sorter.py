@@ -11,6 +11,7 @@ few NumPy calls for each tag, and its size does not depend on the length of the 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +29,8 @@ _UNSEEN, _UNWANTED = -2, -1
 class Share(NamedTuple):
     """One tag's points in a block, in the order written. There is at least one.
 
-    The arrays are contiguous views of the block, which other tags share: copy what is to be kept
-    or changed. `values` is float64 once the tag has had a value that needs it, and else float32.
+    The arrays are contiguous, and the receiver's to keep. `values` is float64 once the tag has had
+    a value that needs it, and else float32.
     """
 
     tag: str
@@ -89,19 +90,19 @@ class TagSorter:
         if not waiting:
             return
         with np.errstate(all="ignore"):  # signalling NaNs, and the wide tags that are not narrowed
-            numbers, *columns = map(np.concatenate, zip(*batches, strict=True))
+            numbers, steps, values, times = map(np.concatenate, zip(*batches, strict=True))
             del batches
-            counts = np.bincount(numbers)
-            # NumPy sorts integers of one or two bytes in linear time.
-            order = numbers.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")
-            steps, values, times = (columns.pop(0).take(order) for _ in range(3))
-            widths = [np.float64 if wide else np.float32 for wide in (False, True)]
-            both = [values.astype(dtype, copy=False) for dtype in widths]
-        start = 0
-        for tag, count in zip(self._numbers, counts.tolist(), strict=False):
-            if count:
-                own, start = slice(start, start + count), start + count
-                yield Share(tag, steps[own], both[self.tags[tag]][own], times[own])
+            widest = np.float64 if any(self.tags.values()) else np.float32
+            both = [values.astype(dtype, copy=False) for dtype in (np.float32, widest)]
+        places = _places_in_turns(numbers) or _places_by_sorting(numbers, len(self._numbers))
+        for tag, own in zip(self._numbers, places, strict=False):
+            if own is None:
+                continue
+            values = both[self.tags[tag]]
+            if isinstance(own, slice):
+                yield Share(tag, steps[own].copy(), values[own].copy(), times[own].copy())
+            else:
+                yield Share(tag, steps.take(own), values.take(own), times.take(own))
 
     def _numbered(self, tag_ids: Array) -> Array:
         """The number of each point's tag in this pass, or `_UNWANTED`."""
@@ -121,3 +122,23 @@ class TagSorter:
             for tag, _ in map(self._ids.__getitem__, unseen)
         ]
         return self._number_of_id.take(tag_ids)
+
+
+def _places_in_turns(numbers: Array) -> Iterator[slice | None] | None:
+    """Where each tag's points are, if the tags take turns. A steady log then needs no sorting."""
+    period = int((numbers[1:] == numbers[0]).argmax()) + 1 if len(numbers) > 1 else 1
+    if not np.array_equal(numbers[period:], numbers[:-period]):
+        return None
+    firsts = np.full(numbers[:period].max() + 1, -1)
+    firsts[numbers[:period]] = np.arange(period)
+    if np.count_nonzero(firsts >= 0) < period:  # a tag has several turns
+        return None
+    return (None if first < 0 else slice(first, None, period) for first in firsts.tolist())
+
+
+def _places_by_sorting(numbers: Array, tags: int) -> Iterator[Array | None]:
+    """The indices of each tag's points."""
+    numbers = numbers.astype(np.min_scalar_type(tags))  # one or two bytes sort in linear time
+    order = numbers.argsort(kind="stable")
+    edges = numbers.searchsorted(np.arange(tags + 1, dtype=numbers.dtype), sorter=order).tolist()
+    return (order[start:stop] if start < stop else None for start, stop in pairwise(edges))

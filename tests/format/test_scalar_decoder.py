@@ -50,7 +50,7 @@ def test_any_mix_of_events_in_any_window(seed):
     found = decode(data, vector=True, window=window)
     assert found == decode(data, vector=False, window=window)
     scalars = [v for event in events for v in event.summary.value if not v.HasField("image")]
-    assert [row[1][0] for row in found if isinstance(row, tuple)] == [v.tag for v in scalars]
+    assert [row[1][0] for row in found["points"]] == [v.tag for v in scalars]
 
 
 @pytest.mark.parametrize("seed", range(25))
