@@ -58,6 +58,11 @@ def add_steps(parser: ArgumentParser) -> None:
     )
 
 
+def add_interval(parser: ArgumentParser, default: float) -> None:
+    text = f"seconds between looks (default: {default})"
+    parser.add_argument("--interval", type=_seconds, default=default, help=text)
+
+
 def add_purge(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--purge",
@@ -119,3 +124,9 @@ def _pair(text: str) -> tuple[str, str]:
 def _path(text: str) -> str:
     """A shell leaves the `~` in `--output=~/x` and in quotes, so it is expanded here."""
     return as_location(text, "a path")
+
+
+def _seconds(text: str) -> float:
+    if not 0 < (seconds := float(text)) < 1e6:
+        raise ArgumentTypeError(f"{text} is not a number of seconds above 0")
+    return seconds

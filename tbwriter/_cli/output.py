@@ -1,11 +1,13 @@
 """How commands print, show progress, and create their results."""
 
 import contextlib
+import json
+import math
 import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from tbwriter._errors import BadValueError
 from tbwriter._passwords import hide_passwords
@@ -80,3 +82,12 @@ def _prepare(path: str) -> None:
     if store_of(path).remote:
         raise BadValueError(f"-o must be a local path, not {path}")
     make_directory(os.path.dirname(os.path.abspath(path)))
+
+
+def valid_json(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become the strings that JavaScript reads as such."""
+    if isinstance(value, dict):
+        return {key: valid_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(valid_json, value))
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -17,6 +17,7 @@ from tbwriter._signals import ignoring
 _PREFIX = "tbwriter.status.v1 "
 ENDINGS = ("finished", "failed", "killed")
 SYSTEM = "system"  # the role of a sub-run of system metrics
+TEXT_STEP = -1  # of provenance and tracebacks: below any restart, so that TensorBoard keeps them
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     # Of an attempt

@@ -1,4 +1,4 @@
-"""`RunInfo`: what a run's directory already holds, for whoever is about to add to it."""
+"""`RunInfo`: what a run's directory already holds, for whoever adds to it or watches it."""
 
 import os
 from dataclasses import dataclass, field
@@ -10,16 +10,19 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tbwriter._errors import BadValueError
 from tbwriter._format.events import parse_event
 from tbwriter._format.hparams import HPARAMS_TAG, read_hparams
-from tbwriter._format.scalar_decoder import ScalarDecoder
+from tbwriter._format.scalar_decoder import NonScalar, ScalarDecoder
+from tbwriter._format.status import TEXT_STEP
 from tbwriter._read.event_file import EventFile
 from tbwriter._read.query import Query
 from tbwriter._read.restarts import Plan
 from tbwriter._read.run_cursor import Batch, RunCursor
 from tbwriter._read.scalars import read_run
+from tbwriter._read.status import Life
 from tbwriter._read.tag_filter import TagFilter
+from tbwriter._read.trends import Trends
 from tbwriter._series import Damage, Series
 from tbwriter._signals import ignoring
-from tbwriter._storage import event_files, sized_event_files
+from tbwriter._storage import event_files, sized_event_files, store_of
 
 
 class RunInfo:
@@ -29,26 +32,29 @@ class RunInfo:
         hparams: the first set; empty if there is none.
         restarts: the steps of the restart markers, in the order met.
         last_steps: for each tag, the step of its last scalar that no restart abandoned.
-        last_step: the same for the last summary of any kind but hyperparameters, or None.
+        last_step: the same for the last summary of any kind but hyperparameters and provenance,
+            or None.
         kinds: the plugin of each tag, abandoned or not; "tensor" where the log names none.
+        damage: all that was met.
+        trends: if `traced` is given, each scalar tag's `Trend`, with a history for those selected.
     """
 
-    def __init__(self, directory: str) -> None:
-        self._directory = directory
+    def __init__(self, directory: str, traced: TagFilter | None = None) -> None:
+        self._directory, self._traced = directory, traced
         self._tally: _Tally | None = None
-        self._publish(_Tally())
+        self._publish(self._new_tally({}))
 
     def refresh(self) -> "RunInfo":
         """Read what is new. It starts over only if a restart changes what earlier passes kept."""
         tally, self._tally = self._tally, None  # one that an interrupt left half done is lost
-        tally, sizes = tally or _Tally(), self._sizes()
+        tally, sizes = tally or self._new_tally({}), self._sizes()
         if any(sizes.get(where, -1) < size for where, size in tally.sizes.items()):
-            tally = _Tally()  # a file is gone, or has shrunk
+            tally = self._new_tally({})  # a file is gone, or has shrunk
         if not tally.sizes:
             tally.plan = tally.cursor.guess_plan(list(sizes))
         tally.read(sizes)
         if (plan := tally.cursor.corrected(tally.plan, list(sizes))) is not None:
-            tally = _Tally(plan)
+            tally = self._new_tally(plan)
             tally.read(sizes)
         self._publish(tally)
         return self
@@ -73,10 +79,23 @@ class RunInfo:
         query = Query(TagFilter(frozenset([tag])))
         return read_run(self._directory, self._files(), query).get(tag)
 
+    def life(self) -> Life:
+        """The run's status and info."""
+        return self._cursor.life(self._locations)
+
+    def all_hparams(self) -> dict[str, Any]:
+        """`hparams`, with those that other tools keep in other places."""
+        return self._cursor.hparams
+
+    def _new_tally(self, plan: Plan) -> "_Tally":
+        return _Tally(plan, None if self._traced is None else Trends(self._traced))
+
     def _publish(self, tally: "_Tally") -> None:
         self.hparams = tally.cursor.recorded_hparams
         self.restarts, self.kinds = tally.restarts, tally.kinds
         self.last_steps, self.last_step = tally.last_steps, tally.last_step
+        self.damage, self.trends = tally.damage, tally.trends.by_tag if tally.trends else {}
+        self._cursor, self._locations = tally.cursor, list(tally.sizes)
         self._tally = tally
 
     def _files(self) -> list[str]:
@@ -86,7 +105,9 @@ class RunInfo:
 
     def _sizes(self) -> dict[str, int]:
         with ignoring(OSError):
-            return sized_event_files(self._directory)
+            if sizes := sized_event_files(self._directory):
+                return sizes
+            return {file: store_of(file).size(file) for file in self._files()}  # a run of one file
         return {}
 
 
@@ -95,6 +116,8 @@ class _Tally:
     """The facts so far. A point in an earlier file may come later, so each remembers its file."""
 
     plan: Plan = field(default_factory=dict)
+    trends: Trends | None = None
+    damage: list[Damage] = field(default_factory=list)
     cursor: RunCursor = field(default_factory=RunCursor)
     decoder: ScalarDecoder = field(default_factory=ScalarDecoder)
     sizes: dict[str, int] = field(default_factory=dict)
@@ -113,6 +136,8 @@ class _Tally:
             for batch in self.cursor.read_new(grown, self.decoder, self.plan):
                 if isinstance(batch, Batch):
                     self._take(batch, rank)
+                elif batch not in self.damage[-100:]:  # a file that cannot be opened is tried again
+                    self.damage.append(batch)
 
     def _take(self, batch: Batch, rank: dict[str, int]) -> None:
         def is_latest(tag: str | None) -> bool:
@@ -134,7 +159,13 @@ class _Tally:
         for tag_id, step in zip(ids, steps, strict=True):
             if is_latest(tag := tags[tag_id][0]):
                 self.last_steps[tag] = step
-        ends = [(o.record, o.step) for o, kept in batch.others if kept and o.kind != "hparams"]
+        if self.trends is not None:
+            self.trends.add(points, tags, is_latest)
+        ends = [(o.record, o.step) for o, kept in batch.others if kept and _is_at_a_step(o)]
         ends += [(int(owners[-1]), steps[-1])] if steps else []
         if ends and is_latest(None):
             self.last_step = max(ends)[1]
+
+
+def _is_at_a_step(summary: NonScalar) -> bool:
+    return summary.kind != "hparams" and (summary.kind, summary.step) != ("text", TEXT_STEP)

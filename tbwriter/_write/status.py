@@ -22,7 +22,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 
 from tbwriter._format.kinds.text import text
 from tbwriter._format.records import frame
-from tbwriter._format.status import status_record
+from tbwriter._format.status import TEXT_STEP, status_record
 from tbwriter._read.processes import this_process
 from tbwriter._write import endings, process_hooks
 from tbwriter._write.buffer import Buffer
@@ -33,7 +33,6 @@ from tbwriter._write.scheduler import Scheduler
 HEARTBEAT_SECS = 60.0
 _LONGEST_HEARTBEAT_SECS = 3600.0
 _MISSED_HEARTBEATS = 5
-_TEXT_STEP = -1  # below the step of any restart, so that TensorBoard purges none of these texts
 
 # Closed while an exception was on its way up, which may yet turn out to be uncaught.
 _in_doubt: collections.deque["Attempt"] = collections.deque(maxlen=256)
@@ -179,7 +178,7 @@ class Attempt:
     def _text(self, title: str, content: str) -> bytes:
         """Each attempt has tags of its own, as the default loader keeps one text for a step."""
         began = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(self._fields["start"]))
-        event = Event(wall_time=time.time(), step=_TEXT_STEP)
+        event = Event(wall_time=time.time(), step=TEXT_STEP)
         tag = f"{title}/{began} {self._fields['attempt'][:4]}"
         event.summary.value.append(text(tag, verbatim(content)))
         return frame(event.SerializeToString())

@@ -4,4 +4,4 @@ Its docstring is the command's help. It has `EXAMPLE`, `add_arguments(parser)`, 
 which returns the exit status, or None for 0.
 """
 
-NAMES = ("ls", "export", "plot", "reduce", "tail", "check", "repair", "convert")
+NAMES = ("status", "ls", "export", "plot", "reduce", "tail", "check", "repair", "convert")

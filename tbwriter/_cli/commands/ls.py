@@ -1,13 +1,12 @@
 """List runs, the hyperparameters that differ, and each tag's count and last value."""
 
 import json
-import math
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from tbwriter._analysis.groups import differing, flat
 from tbwriter._cli import arguments
-from tbwriter._cli.output import counted, print_rows, printable
+from tbwriter._cli.output import counted, print_rows, printable, valid_json
 from tbwriter._cli.sources import each_run
 from tbwriter._read.query import Query
 from tbwriter._series import Run
@@ -26,9 +25,7 @@ def run(args: Namespace) -> None:
     query = Query.of(args.tags, args.purge)
     runs = {name: _describe(run) for name, run in each_run(args, query)}
     if args.json:
-        print(
-            json.dumps([_valid_json({"run": name} | run) for name, run in runs.items()], indent=2)
-        )
+        print(json.dumps([valid_json({"run": name} | run) for name, run in runs.items()], indent=2))
         return
     names = differing(run["hparams"] for run in runs.values())
     for name, run in runs.items():
@@ -56,12 +53,3 @@ def _describe(run: Run) -> dict[str, Any]:
         for tag, series in run.items()
     }
     return {"hparams": run.hparams, "tags": tags, "damage": [d._asdict() for d in run.damage]}
-
-
-def _valid_json(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they become the strings that JavaScript reads as such."""
-    if isinstance(value, dict):
-        return {key: _valid_json(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_valid_json, value))
-    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,6 +1,5 @@
 """Follow live runs, and print each tag's newest value when it changes. Ctrl-C ends it."""
 
-import argparse
 import time
 from argparse import ArgumentParser, Namespace
 
@@ -19,9 +18,7 @@ _RESCAN_SECS = 5.0  # between looks for new runs
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_path(parser)
     arguments.add_tags(parser)
-    parser.add_argument(
-        "--interval", type=_seconds, default=1.0, help="seconds between looks (default: 1)"
-    )
+    arguments.add_interval(parser, 1)
     parser.add_argument("--once", action="store_true", help="print the newest values and end")
 
 
@@ -59,9 +56,3 @@ def _print_news(tails: dict[str, Follower], *, restarts: bool) -> bool:
         rows += [[*run, tag, f"step {s.step[-1]}", str(s.value[-1])] for tag, s in new.items()]
     print_rows(rows)
     return bool(rows)
-
-
-def _seconds(text: str) -> float:
-    if not 0 < (seconds := float(text)) < 1e6:
-        raise argparse.ArgumentTypeError(f"{text} is not a number of seconds above 0")
-    return seconds

@@ -1,0 +1,160 @@
+"""`tbwriter status`."""
+
+import contextlib
+import json
+import math
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from tbwriter import SummaryWriter, start_run
+from tbwriter._cli import main
+from tbwriter._cli.terminal import sparkline, width_of
+from tbwriter._read.run_info import RunInfo
+from tbwriter._read.tag_filter import TagFilter
+from tbwriter._storage import event_files
+
+
+@pytest.fixture(autouse=True)
+def _sweep(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+    curves = {"a": [3, 2, 1], "b": [9, math.nan, math.inf], "c": [0.5, 0.1]}
+    for lr, (name, curve) in enumerate(curves.items()):
+        with contextlib.suppress(MemoryError), SummaryWriter(f"runs/{name}", provenance=True) as w:
+            w.add_hparams({"lr": lr / 10, "same": 1})
+            w.add_series("loss", curve, [10 * step for step in range(len(curve))])
+            if name == "c":
+                raise MemoryError("out of memory\nsome detail\nreduce the batch")
+
+
+@pytest.fixture
+def status(capsys):
+    def call(line, code=0):
+        capsys.readouterr()
+        ended, printed = main(["status", *line.split()]), capsys.readouterr()
+        assert ended == code, printed.err
+        return printed.err if code else printed.out
+
+    return call
+
+
+def test_the_table(status, monkeypatch):
+    later = time.time() + 200
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert status("runs --tag loss").splitlines() == [
+        "run  status    age  step  loss     lr",
+        "a    finished   3m    20    1 █▅▁  0.0",
+        "b    finished   3m    20  inf ▅!!  0.1",
+        "  ! loss is inf since step 10",
+        "c    failed     3m    10  0.1 █▁   0.2",
+        "  ! MemoryError: out of memory",
+        "  ! reduce the batch",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "order"),
+    [
+        ("--sort loss", "cab"),
+        ("--sort status", "cab"),
+        ("--sort lr --reverse", "cba"),
+        ("--sort step --sort loss --reverse", "bac"),
+        ("--where lr=0.1 --where lr=0.2", "bc"),
+    ],
+)
+def test_sorting_and_choosing(status, flags, order):
+    assert "".join(row["run"] for row in json.loads(status(f"runs --json {flags}"))) == order
+
+
+def test_json_is_valid_with_values_that_are_not_finite(status):
+    (row,) = json.loads(status("runs/b --json --tag l*"), parse_constant=pytest.fail)
+    assert (row["status"], row["step"], row["not_finite"]) == ("finished", 20, {"loss": 10})
+    assert row["tags"]["loss"]["last_value"] == "Infinity"
+
+
+def test_mistakes_are_named(status):
+    assert "did you mean 'loss'" in status("runs --tag los", 2)
+    assert "did you mean 'step'" in status("runs --sort steps", 2)
+
+
+def test_a_single_file_and_damage(status):
+    (file,) = event_files("runs/a")
+    with open(file, "ab") as out:
+        out.write(b"\xff" * 99)
+    lines = status(file).splitlines()
+    assert lines[1].split()[1::2] == ["finished", "20"] and "not all could be read" in lines[2]
+
+
+def test_any_text_fits_and_holds_no_control_character(status):
+    evil = "\x1b[2J\x9b\r\u202e" + "宽" * 50
+    for seed in range(2):
+        hparams = {f"{evil}{key}": f"{evil}{seed}" for key in range(9)}
+        with contextlib.suppress(OSError), start_run("more", evil, hparams) as writer:
+            writer.log({evil: math.nan, "other": -1.2345e-30}, 2**62)
+            raise OSError(evil)
+    lines = status("runs more --tag *").split("\n")
+    assert all(line.isprintable() and width_of(line) <= 80 for line in lines)
+    assert sum("! OSError: \\x1b[2J" in line for line in lines) == 2
+
+
+def test_runs_that_look_alike_when_shortened_get_their_name_below(status):
+    for middle in "12":
+        SummaryWriter(f"long/{'x' * 25}{middle}{'y' * 50}").close()
+    assert all(f"x{middle}y" in status("long") for middle in "12")
+
+
+def test_a_trend_grows_in_pieces_and_follows_a_restart(tmp_path):
+    info, values = RunInfo("run", TagFilter.of("x")), np.arange(8000.0)
+    with SummaryWriter("run") as writer:
+        for piece in np.array_split(values, 7):
+            writer.add_series("x", np.where(piece < 7000, piece, np.nan), piece.astype(int))
+            writer.flush()
+            trend = info.refresh().trends["x"]
+    assert trend.not_finite_since == 7000
+    assert trend.history(8)[:7] == pytest.approx(range(500, 7000, 1000), abs=8)
+    SummaryWriter("run", purge_step=6000).close()
+    trend = info.refresh().trends["x"]
+    assert (trend.step, trend.value, trend.not_finite_since) == (5999, 5999, None)
+
+
+def test_a_sparkline_takes_any_range():
+    assert sparkline([-1.7e308, 0, 1.7e308]) == "▁▅█"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a terminal")
+def test_watch_redraws_in_place_and_reads_only_what_is_new():
+    ours, theirs = os.openpty()
+    command = [sys.executable, "-m", "tbwriter", "status", "runs", "--watch", "--interval", "0.05"]
+
+    def frame_with(text):
+        shown, deadline = b"", time.monotonic() + 60
+        while not (
+            frames := [each for each in shown.split(b"\x1b[H")[1:-1] if text.encode() in each]
+        ):
+            assert time.monotonic() < deadline and select.select([ours], [], [], 60)[0]
+            shown += os.read(ours, 9999)
+        return frames[0]
+
+    with subprocess.Popen(command, stdout=theirs) as process:
+        try:
+            frame_with("MemoryError")
+            with open(event_files("runs/a")[0], "r+b") as file:
+                file.seek(300)
+                file.write(b"damage that only a second reading would meet")
+            for name in ("a", "new"):
+                with SummaryWriter(f"runs/{name}") as writer:
+                    writer.add_scalar("loss", 1, 777)
+            frame = frame_with("new")
+            assert b"777" in frame and b"not all could be read" not in frame
+        finally:
+            process.send_signal(signal.SIGINT)
+    os.close(ours)
+    os.close(theirs)
+    assert process.returncode == 130
