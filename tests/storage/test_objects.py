@@ -1,0 +1,171 @@
+"""Objects that grow, and reading many of them."""
+
+import random
+import threading
+
+import numpy as np
+import pytest
+
+import tbwriter
+from tbwriter import SummaryWriter, Tail, read_tb, start_run
+from tbwriter._write import object_store
+
+RUN = "bucket://runs/a"
+
+
+def steps(location=RUN):
+    return read_tb(location, on_damage="raise")["x"].step.tolist()
+
+
+def log_and_flush(writer, some_steps):
+    for step in some_steps:
+        writer.add_scalar("x", 1, step)
+        writer.flush()
+
+
+def test_a_day_of_light_logging_makes_few_objects(bucket):
+    with SummaryWriter(RUN) as writer:
+        log_and_flush(writer, range(2880))  # the timer comes twice a minute
+    assert 1 < len(bucket.store) <= 30
+    assert steps() == list(range(2880))
+
+
+def test_tail_follows_objects_up_to_their_bound_in_size(bucket, monkeypatch):
+    monkeypatch.setattr(object_store, "MAX_OBJECT_BYTES", 300)
+    tail = Tail(RUN)
+    with SummaryWriter(RUN) as writer:
+        for step in range(30):
+            log_and_flush(writer, [step])
+            assert tail.poll()["x"].step.tolist() == [step]
+    sizes = [file.size for file in bucket.store.values()]
+    assert 3 < len(sizes) < 10 and max(sizes) <= 300
+
+
+def test_an_idle_writer_uploads_nothing(bucket):
+    with SummaryWriter(RUN) as writer:
+        log_and_flush(writer, [0])
+        bucket.requests.clear()
+        writer.flush()
+    assert not bucket.requests
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_retry_loses_or_doubles_a_point(bucket, monkeypatch, seed):
+    monkeypatch.setattr(object_store, "MAX_UPLOADS", 4)
+    upload, rng = bucket.pipe_file, random.Random(seed)
+
+    def unreliable(*args):
+        fate = rng.choice(["stored", "stored", "unsent", "unanswered", "refused"])
+        if fate in ("stored", "unanswered"):
+            upload(*args)
+        if fate != "stored":
+            raise PermissionError(fate) if fate == "refused" else TimeoutError(fate)
+
+    writer, tail, followed = SummaryWriter(RUN, on_error="warn"), Tail(RUN), []
+    with monkeypatch.context() as outage, pytest.warns(UserWarning, match="wait in memory"):  # noqa: PT031
+        outage.setattr(bucket, "pipe_file", unreliable)
+        for step in range(60):
+            log_and_flush(writer, [step])
+            followed += [s for series in tail.poll().values() for s in series.step]
+    writer.close()
+    followed += [s for series in tail.poll().values() for s in series.step]
+    assert steps() == followed == list(range(60))
+
+
+def test_credentials_that_may_not_overwrite(bucket):
+    def refuse(request, path, options):
+        if request == "pipe_file" and path in bucket.store:
+            raise PermissionError("no right to delete the earlier version")
+
+    bucket.before = refuse
+    with SummaryWriter(RUN) as writer:
+        log_and_flush(writer, range(4))
+    assert steps() == [0, 1, 2, 3]
+
+
+def test_credentials_that_may_only_write(bucket):
+    def refuse(request, path, options):
+        if request != "pipe_file":
+            raise PermissionError("Access Denied")
+
+    bucket.before = refuse
+    with start_run("bucket://runs", "x", {"lr": 1}) as writer:
+        log_and_flush(writer, range(4))
+        writer.add_scalars("y", {"a": 1}, 0)
+        with pytest.warns(UserWarning, match="not marked.*Access Denied"):
+            writer.mark_checkpoint(2)
+    with SummaryWriter(writer.log_dir, purge_step=2) as writer:
+        writer.add_hparams({"lr": 1})
+        writer.add_scalar("x", 2, 2)
+        writer.add_scalars("y", {"a": 1}, 2)
+    with pytest.raises(tbwriter.Error, match="Access Denied"):
+        read_tb(writer.log_dir)
+    bucket.before = lambda *_: None
+    run = read_tb(writer.log_dir)
+    assert (run.hparams, run["x"].value.tolist()) == ({"lr": 1}, [1, 1, 2])
+    assert read_tb(writer.log_dir + "/y_a")["y"].step.tolist() == [0, 2]
+
+
+def test_a_return_to_a_mark_in_the_middle_of_an_object(bucket):
+    with SummaryWriter(RUN) as writer:
+        log_and_flush(writer, range(3))
+        writer.mark_checkpoint(100)
+        log_and_flush(writer, range(3, 6))
+    SummaryWriter(RUN, purge_step=100).close()
+    assert steps() == [0, 1, 2]
+
+
+@pytest.fixture
+def many(bucket, monkeypatch):
+    """A run of 60 objects, resumed after 30."""
+    monkeypatch.setattr(object_store, "MAX_UPLOADS", 1)
+    with SummaryWriter(RUN) as writer:
+        log_and_flush(writer, range(29))
+    with SummaryWriter(RUN, purge_step=20) as writer:
+        log_and_flush(writer, range(20, 49))
+    bucket.requests.clear()
+    return bucket
+
+
+def test_each_object_costs_one_request(many):
+    assert steps() == list(range(49))
+    assert len(many.store) == 60 and len(many.requests) <= 60 + 4
+
+
+def test_objects_are_fetched_together(many):
+    together, first = threading.Barrier(4, timeout=30), sorted(many.store)[1:5]
+
+    def meet(request, path, options):
+        if path in first:
+            together.wait()
+
+    many.before = meet
+    assert steps() == list(range(49)) and not together.broken
+
+
+def test_an_idle_poll_costs_one_listing(many):
+    tail = Tail(RUN)
+    assert len(tail.poll()["x"]) == 58
+    many.requests.clear()
+    assert not tail.poll()
+    assert many.requests == ["ls"]
+
+
+def test_an_object_that_cannot_be_fetched_is_damage_until_it_can(many):
+    def fail(request, path, options):
+        if path == sorted(many.store)[3]:
+            raise TimeoutError("no answer")
+
+    tail, many.before = Tail(RUN), fail
+    with pytest.warns(UserWarning, match="no answer"):
+        assert len(tail.poll()["x"]) == 57
+    many.before = lambda *_: None
+    assert tail.poll()["x"].step.tolist() == [2]
+
+
+def test_an_object_too_big_to_fetch_ahead(bucket):
+    with SummaryWriter(RUN) as writer:
+        writer.add_series("x", np.ones(3), range(3))
+        writer.add_text("big", "x" * (13 << 20))
+        writer.add_scalar("x", 1, 3)
+    assert steps() == [0, 1, 2, 3]
