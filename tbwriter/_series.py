@@ -28,6 +28,10 @@ class Damage(NamedTuple):
         where = f"{self.file}: {self.length} bytes at offset {self.offset}"
         return hide_passwords(f"{where}: {self.reason}")
 
+    def __repr__(self) -> str:
+        fields = (f"{name}={value!r}" for name, value in zip(self._fields, self, strict=True))
+        return hide_passwords(f"Damage({', '.join(fields)})")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Series:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import tbwriter
 from tbwriter._cli import commands
 from tbwriter._cli.arguments import swallowed_path
+from tbwriter._passwords import hide_passwords
 
 
 class _Parser(argparse.ArgumentParser):
@@ -17,7 +18,7 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if "required: PATH" in message and (cause := swallowed_path(self._parsed)):
             message += f"; {cause}"
-        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+        self.exit(2, f"{self.prog}: {hide_passwords(message)} (see {self.prog} --help)\n")
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -13,8 +13,16 @@ from tbwriter._experiment.run_ids import as_id, dated_directory, undated_directo
 from tbwriter._experiment.run_names import run_name
 from tbwriter._experiment.scores import Scores, ScoreTracker
 from tbwriter._format.hparams import plain_hparams
+from tbwriter._passwords import hide_passwords
 from tbwriter._ranks import job_rank
-from tbwriter._storage import StrPath, as_local_path, as_location, join, store_of
+from tbwriter._storage import (
+    StrPath,
+    as_local_path,
+    as_location,
+    is_on_bucket_mount,
+    join,
+    store_of,
+)
 from tbwriter._write.comebacks import Comeback
 from tbwriter._write.writer import SummaryWriter, run_of
 
@@ -138,7 +146,7 @@ def _start(root: str, path: str, hparams: dict[str, Any], options: dict[str, Any
 def _come_back(
     root: str, wanted: str, name: str, run_id: str, hparams: dict[str, Any], options: dict[str, Any]
 ) -> SummaryWriter:
-    if store_of(root).remote:
+    if store_of(root).remote or is_on_bucket_mount(root):  # neither can rename a directory
         path = undated_directory(root, name, run_id)
     else:
         path = dated_directory(root, run_id, wanted)
@@ -156,4 +164,5 @@ def _begin(writer: SummaryWriter, root: str, hparams: dict[str, Any]) -> None:
     writer.add_hparams(hparams)
     writer.flush()
     logdir = os.path.join(os.curdir, root) if not root or root.startswith(("-", "~")) else root
-    print(f"Logging to {writer.log_dir}\nWatch with: tensorboard --logdir {shlex.quote(logdir)}")
+    print(f"Logging to {hide_passwords(writer.log_dir)}")
+    print(f"Watch with: tensorboard --logdir {shlex.quote(hide_passwords(logdir))}")

@@ -11,6 +11,8 @@ from tbwriter._format.hparams import plain_hparams
 # Windows forbids most of these. `--logdir_spec` splits at a comma.
 _UNSAFE = re.compile(r'[<>:"/\\|?*,\x00-\x1f\x7f\ud800-\udfff]')
 _MAX_BYTES = 255 - len(" (99999)")  # room for telling equal names apart
+_MAX_CHARACTERS = 100  # so that a run's paths fit the 260 characters of Windows
+_MAX_KEPT_TAG = 30
 
 
 def run_name(
@@ -27,17 +29,23 @@ def run_name(
     if tag:
         words += ["--", tag]
     whole = " ".join(filter(None, words))
-    # The Python loader takes a directory with "tfevents" in its name for a file.
-    safe = _UNSAFE.sub("_", whole).replace("tfevents", "tf_events").rstrip(". ")
-    if len(safe.encode()) <= _MAX_BYTES:
+    safe = _safe(whole)
+    if len(safe) <= _MAX_CHARACTERS and len(safe.encode()) <= _MAX_BYTES:
         return safe
-    digest = f"~{zlib.crc32(whole.encode(errors='backslashreplace')):08x}"
-    return safe.encode()[: _MAX_BYTES - len(digest)].decode(errors="ignore") + digest
+    end = f"~{zlib.crc32(whole.encode(errors='backslashreplace')):08x}"
+    end += _safe(f" -- {tag[:_MAX_KEPT_TAG]}") if tag else ""
+    start = safe[: _MAX_CHARACTERS - len(end)].encode()[: _MAX_BYTES - len(end.encode())]
+    return start.decode(errors="ignore") + end
 
 
 def group_name(hparams: Mapping[str, Any]) -> str:
     """The name of the run that stands for all runs with these hyperparameters."""
     return run_name("", "" if hparams else "all", plain_hparams(hparams), "", None)
+
+
+def _safe(text: str) -> str:
+    # The Python loader takes a directory with "tfevents" in its name for a file.
+    return _UNSAFE.sub("_", text).replace("tfevents", "tf_events").rstrip(". ")
 
 
 def _text(value: Any) -> str:

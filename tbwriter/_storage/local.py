@@ -3,13 +3,13 @@
 import itertools
 import os
 from collections.abc import Hashable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import BinaryIO
 
 from tbwriter._errors import NotFoundError, StorageError, storage_error
 from tbwriter._signals import ignoring, reraise_interrupt
 from tbwriter._storage.disk import make_directory, whole_file
-from tbwriter._storage.store import Entry, Store, reading
+from tbwriter._storage.store import Entry, Read, Store, parts_of, reading
 
 
 class LocalStore(Store):
@@ -72,10 +72,11 @@ class LocalStore(Store):
                 raise storage_error(message, error) from error
         return candidate
 
-    def _open(self, file: str) -> BinaryIO:
-        if not os.path.isfile(file):
-            if os.path.exists(file):
-                raise OSError("it is not a regular file")  # opening a pipe would wait for ever
-            if os.path.islink(file):
-                raise StorageError(f"{file} is a broken link to {os.readlink(file)}")
-        return open(file, "rb")
+    def open(self, file: str) -> AbstractContextManager[tuple[Read, int]]:
+        with reading(file):
+            if not os.path.isfile(file):
+                if os.path.exists(file):
+                    raise OSError("it is not a regular file")  # opening a pipe would wait for ever
+                if os.path.islink(file):
+                    raise StorageError(f"{file} is a broken link to {os.readlink(file)}")
+            return parts_of(file, open(file, "rb"))

@@ -5,13 +5,13 @@ import os
 import posixpath
 from collections.abc import Hashable, Iterator
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any
 
 from tbwriter._errors import NotFoundError
 from tbwriter._signals import ignoring, reraise_interrupt
 from tbwriter._storage import urls
 from tbwriter._storage.clients import SFTP, request
-from tbwriter._storage.store import Entry, Read, Store, reading
+from tbwriter._storage.store import Entry, Read, Store, parts_of, reading
 
 # What the listings of the various stores call the things that change with a file's content.
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "created", "modify")
@@ -104,12 +104,11 @@ class RemoteStore(Store):
             size = request(file, _size_if_ranged)
         if size is not None:
             yield _Ranges(file, size).read, size
-        else:
-            with super().open(file) as opened:
-                yield opened
-
-    def _open(self, file: str) -> BinaryIO:
-        return request(file, lambda filesystem, path: filesystem.open(path, "rb"))
+            return
+        with reading(file):  # an archive closes its files when it is collected
+            _keep, stream = request(file, lambda system, path: (system, system.open(path, "rb")))
+        with parts_of(file, stream) as opened:
+            yield opened
 
 
 def fetch(file: str, start: int | None = None, end: int | None = None) -> bytes:

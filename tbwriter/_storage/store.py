@@ -77,26 +77,26 @@ class Store(ABC):
         """Claim a directory whose name begins like this one, and which nobody else will get."""
 
     @abstractmethod
-    def _open(self, file: str) -> BinaryIO: ...
-
-    @contextlib.contextmanager
-    def open(self, file: str) -> Iterator[tuple[Read, int]]:
+    def open(self, file: str) -> contextlib.AbstractContextManager[tuple[Read, int]]:
         """A function that reads any part of a file, and the file's present size."""
+
+
+@contextlib.contextmanager
+def parts_of(file: str, stream: BinaryIO) -> Iterator[tuple[Read, int]]:
+    """`Store.open` for a file that is open as `stream`, which it closes."""
+
+    def read(offset: int, size: int) -> bytes:
+        try:
+            stream.seek(offset)
+            return stream.read(size)
+        except Exception as error:
+            raise _read_error(file, error) from error
+
+    with stream:
         with reading(file):
-            stream = self._open(file)
-
-        def read(offset: int, size: int) -> bytes:
-            try:
-                stream.seek(offset)
-                return stream.read(size)
-            except Exception as error:
-                raise _read_error(file, error) from error
-
-        with stream:
-            with reading(file):
-                stream.seek(0, 2)
-                size = stream.tell()
-            yield read, size
+            stream.seek(0, 2)
+            size = stream.tell()  # paramiko's `seek` returns nothing
+        yield read, size
 
 
 @contextlib.contextmanager

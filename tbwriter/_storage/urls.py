@@ -6,7 +6,9 @@ below such a URL follow it after three slashes: `zip://run::a.zip///eval/events.
 """
 
 import inspect
+import os
 import re
+import threading
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ from tbwriter._signals import reraise_interrupt
 _BELOW = "///"
 _LINK = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)(://.*?)?::")
 _AUTHORITY = re.compile(r"(?:[a-zA-Z][a-zA-Z0-9+.-]*://[^/]*)?")
+_last = threading.local()
 
 
 class Url(str):
@@ -64,12 +67,25 @@ def resolve(url: str) -> tuple[Any, str]:
     core = require("fsspec.core", "remote")
     wrappers, address, below = _parts(url)
     try:
-        filesystem, path = core.url_to_fs(wrappers + address, **options_of(url))
+        if "://" in wrappers:
+            filesystem, path = _open_archive(core, wrappers, address)
+        else:
+            filesystem, path = core.url_to_fs(wrappers + address, **options_of(url))
     except (ImportError, ValueError) as error:
         reraise_interrupt(error)
         kind = MissingExtraError if isinstance(error, ImportError) else BadValueError
         raise kind(f"cannot open {url}: {explain(error, url)}") from cause(error, url)
     return filesystem, f"{path.rstrip('/')}/{below}" if path and below else path or below
+
+
+def _open_archive(core: Any, wrappers: str, address: str) -> tuple[Any, str]:
+    """fsspec would read the archive's index again for each request, so a thread keeps its last."""
+    outer, path = core.url_to_fs(address)
+    outer.invalidate_cache(path)
+    key = wrappers, address, outer.info(path), os.getpid()
+    if getattr(_last, "archive", [None])[0] != key:
+        _last.archive = key, core.url_to_fs(wrappers + address)
+    return _last.archive[1]
 
 
 def protocols(url: str) -> list[str]:

@@ -36,16 +36,15 @@ def write_mark(
     buffers: Sequence[Buffer], directory: str, step: int, counters: Mapping[str, int]
 ) -> None:
     """Mark the present position. The buffers have been flushed, and the run's own is the last."""
-    errors = buffers[-1].errors
     if any(buffer.errors.failure is not None for buffer in buffers):
         # What waits in memory would be written after the mark, and so be abandoned with the rest.
         warn(f"the checkpoint at step {step} is not marked, as writing to {directory} fails")
         return
     try:
         ends = position_of(list_sizes(directory))
-    except OSError as error:
+    except OSError as error:  # credentials may allow writing alone
         reraise_interrupt(error)
-        errors.lost_file(error)
+        warn(f"the checkpoint at step {step} is not marked: {error}")
         return
     buffers[-1].put([checkpoint_record(Checkpoint(step, time.time(), ends, counters))])
     buffers[-1].flush(sync=True)

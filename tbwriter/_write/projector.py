@@ -2,10 +2,15 @@
 
 from tensorboard.plugins.projector.projector_config_pb2 import EmbeddingInfo
 
+from tbwriter._errors import warn
 from tbwriter._format.kinds.embedding import CONFIG_FILE, config_with
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import store_of
 from tbwriter._write.run_writer import RunWriter
+
+
+class _LastConfig(bytes):
+    """The configuration as this writer last stored it. Pickles hold it."""
 
 
 def store_embedding(run: RunWriter, entry: EmbeddingInfo, files: dict[str, bytes]) -> bool:
@@ -16,14 +21,29 @@ def store_embedding(run: RunWriter, entry: EmbeddingInfo, files: dict[str, bytes
     store = store_of(directory)
     config_file = store.join(directory, CONFIG_FILE)
     try:
-        config_with(store.read_whole(config_file), entry)  # a broken one is refused first
+        config_with(_present_config(run, config_file), entry)  # a broken one is refused first
         for name, content in files.items():
             store.write_whole(store.join(directory, name), content)
         with run.buffer.locked():
-            config, replaced = config_with(store.read_whole(config_file), entry)
+            config, replaced = config_with(_present_config(run, config_file), entry)
             store.write_whole(config_file, config)
+            run.companions[_LastConfig] = _LastConfig(config)
     except OSError as error:
         reraise_interrupt(error)
         run.buffer.errors.lost_file(error)
         return False
     return replaced
+
+
+def _present_config(run: RunWriter, file: str) -> bytes:
+    """S3 tells whoever may not list that a missing object is forbidden."""
+    store = store_of(file)
+    try:
+        return store.read_whole(file)
+    except PermissionError as error:
+        reraise_interrupt(error)
+        if not store.remote:
+            raise
+        if _LastConfig not in run.companions and run.purge_step is not None:
+            warn(f"cannot read {file}, so the Projector will list no embedding of an earlier job")
+        return bytes(run.companions.setdefault(_LastConfig, _LastConfig()))

@@ -24,6 +24,7 @@ from tbwriter._format.kinds import audio, embedding, graph, histogram, image, me
 from tbwriter._format.kinds.layout import layout_value
 from tbwriter._format.kinds.tensor import plain_tensor
 from tbwriter._format.scalar_encoder import ROW
+from tbwriter._passwords import hide_passwords
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import StrPath, as_location
 from tbwriter._values import PLAIN_NUMBERS, REFUSALS, as_float, as_step, as_tag, flatten
@@ -564,7 +565,7 @@ class SummaryWriter:
         self._tbwriter_scalars = self._tbwriter_run.scalars
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.log_dir!r})"
+        return f"{type(self).__name__}({hide_passwords(repr(self.log_dir))})"
 
 
 def _numbers(values: Any, argument: str) -> dict[str, float]:

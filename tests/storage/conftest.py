@@ -11,8 +11,8 @@ def bucket():
 
     class Bucket(MemoryFileSystem):
         protocol = "bucket"
-        store, pseudo_dirs = {}, [""]  # noqa: RUF012
-        requests, _inside = [], threading.local()  # noqa: RUF012
+        store, pseudo_dirs = {}, [""]
+        requests, _inside = [], threading.local()
 
         @staticmethod
         def before(request, path, options):

@@ -7,7 +7,7 @@ import time
 import numpy as np
 import pytest
 
-from tbwriter import SummaryWriter, read_tb
+from tbwriter import SummaryWriter, read_tb, start_run
 from tbwriter._storage import is_on_bucket_mount, mounts
 from tbwriter._write import bucket_mount
 from tbwriter._write.writer import run_of
@@ -52,8 +52,8 @@ def test_files_are_closed_and_never_changed(mount):
             writer.flush()
             writer.flush()
             assert len(os.listdir("/dev/fd")) <= descriptors
-            assert before.items() < (now := contents(mount)).items()
-            before = now
+            assert before.items() < contents(mount).items()
+            before = contents(mount)
     assert contents(mount) == before and len(before) == 1 + 3 + 3
     assert read_tb(mount)["x"].step.tolist() == [0, 1, 2]
 
@@ -62,6 +62,13 @@ def test_an_embedding_needs_no_rename(mount):
     with SummaryWriter(mount) as writer:
         writer.add_embedding(np.eye(2))
     assert "tensor_path" in (mount / "projector_config.pbtxt").read_text()
+
+
+def test_an_id_needs_no_rename(mount):
+    for step in range(2):
+        with start_run(mount, "x", id="job") as writer:
+            writer.add_scalar("x", 1, step)
+    assert read_tb(mount)["x"].step.tolist() == [0, 1]
 
 
 def test_the_timer_slows_down_so_that_a_week_makes_few_files(mount, monkeypatch):
@@ -73,7 +80,7 @@ def test_the_timer_slows_down_so_that_a_week_makes_few_files(mount, monkeypatch)
     with SummaryWriter(mount) as writer:
         buffer, last_stored = run_of(writer).buffer, 0
         assert writer.flush_secs == 60
-        for Clock.now in range(30, 7 * 86400, 30):  # noqa: B020
+        for Clock.now in range(30, 7 * 86400, 30):
             writer.add_scalar("x", 1, Clock.now)
             buffer._tick()
             if not (buffer.rows or buffer.destination.waiting()):

@@ -92,6 +92,8 @@ def test_credentials_that_may_only_write(bucket):
     with start_run("bucket://runs", "x", {"lr": 1}) as writer:
         log_and_flush(writer, range(4))
         writer.add_scalars("y", {"a": 1}, 0)
+        for tag in ("first", "second"):
+            writer.add_embedding(np.eye(2), tag=tag)
         with pytest.warns(UserWarning, match="not marked.*Access Denied"):
             writer.mark_checkpoint(2)
     with SummaryWriter(writer.log_dir, purge_step=2) as writer:
@@ -103,6 +105,7 @@ def test_credentials_that_may_only_write(bucket):
     bucket.before = lambda *_: None
     run = read_tb(writer.log_dir)
     assert (run.hparams, run["x"].value.tolist()) == ({"lr": 1}, [1, 1, 2])
+    assert bucket().cat_file(writer.log_dir + "/projector_config.pbtxt").count(b"tensor_name") == 2
     assert read_tb(writer.log_dir + "/y_a")["y"].step.tolist() == [0, 2]
 
 

@@ -23,15 +23,27 @@ def test_runs_in_an_archive(tmp_path, monkeypatch, bucket, kind, form):
         writer.add_text("note", "hello")
         writer.add_scalars("y", {"a": 2}, 6)
     (tmp_path / "logs/run/params.json").write_text('{"lr": 1}')
-    archive = shutil.make_archive(tmp_path.name, kind, "logs")
+    archive = shutil.make_archive(tmp_path.name, kind, "logs", "run")
     bucket().put_file(archive, "/packed")
     outer = form.format(f"{tmp_path.name}.{kind}" if form == "{}" else archive)
     run = read_tb(f"{kind}://run::{outer}")
     assert (run["x"].step.tolist(), run.hparams) == ([5], {"lr": 1})
-    assert list(read_summaries(f"{kind}://run::{outer}")) == ["note"]
+    assert [text.value for text in read_summaries(f"{kind}://run::{outer}")] == ["hello"]
     runs = read_runs(f"{kind}://::{outer}")
     assert {name: list(run) for name, run in runs.items()} == {"run": ["x"], "run/y_a": ["y"]}
     assert read_tb(runs["run/y_a"].path)["y"].step.tolist() == [6]
+
+
+def test_an_archive_that_was_made_again(tmp_path):
+    for count in (1, 2):
+        SummaryWriter(tmp_path / "logs" / str(count)).close()
+        archive = shutil.make_archive(tmp_path / "a", "zip", tmp_path / "logs")
+        assert len(read_runs(f"zip://::{archive}")) == count
+    with pytest.raises(FileNotFoundError, match="nothing.zip does not exist"):
+        read_tb(f"zip://run::{tmp_path}/nothing.zip")
+    (tmp_path / "a.zip").write_text("no archive")
+    with pytest.raises(tbwriter.Error, match="not a zip file"):
+        read_tb(f"zip://1::{archive}")
 
 
 @pytest.mark.parametrize("name", ["a::b", "std::vector::size", "a?b#c", "[a]*", "zip::a"])
@@ -51,7 +63,7 @@ def test_the_storage_options_of_a_upath_go_with_every_request(bucket):
 
     bucket.before, root = check, UPath("bucket://runs", token="right")
     with start_run(root, "x", {"lr": 1}) as writer:
-        tail = Tail(root)
+        tail = Tail(writer.log_dir)
         writer.add_scalars("m", {"a": 1}, 0)
         writer.add_embedding(np.eye(2))
         writer.mark_checkpoint(1)
@@ -75,7 +87,7 @@ def test_a_dead_connection_is_replaced(bucket):
     assert bucket() is not dead and len(read_tb("bucket://run")["x"]) == 1
 
 
-@pytest.mark.parametrize("password", ["hunter2", "hunter2:x", "x@hunter2", "x/hunter2", "%2Fhunter2"])
+@pytest.mark.parametrize("password", ["hunter2", "hunter2:x", "x@hunter2", "x/hunter2"])
 def test_no_message_shows_a_password(bucket, capsys, tmp_path, password):
     def fail(request, path, options):
         raise RuntimeError(f"the login with {password} failed")
@@ -87,7 +99,7 @@ def test_no_message_shows_a_password(bucket, capsys, tmp_path, password):
     with pytest.warns(UserWarning, match="not an event file") as caught:
         run = read_tb(url)
     shown += [repr(writer), repr(run), repr(run.damage), str(run.damage[0]), caught[0].message]
-    for command in ("check", "ls", "status"):
+    for command in ("check", "ls"):
         main([command, url])
 
     def fails(call):

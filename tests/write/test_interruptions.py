@@ -6,6 +6,7 @@ import math
 import os
 import signal
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ CALLS = {
     "add_scalars": lambda writer: lambda step: writer.add_scalars("score", {"sub": 1}, step),
 }
 REACTIONS = ("flush", "close", "log", "raise")
-STATES = ("buffered", "unbuffered", "closed", "remote")
+STATES = ("buffered", "unbuffered", "closed", "remote", "mounted")
 
 
 def logged(directory):
@@ -44,6 +45,11 @@ def has_a_timer_if_it_buffers(core):
 
 
 def check_every_moment(root, call, state, reaction, stride=1):
+    with mock.patch.dict(os.environ, TBWRITER_BUCKET_MOUNTS=str(root) * (state == "mounted")):
+        _check_every_moment(root, call, state, reaction, stride)
+
+
+def _check_every_moment(root, call, state, reaction, stride):
     for moment in itertools.count(0, stride):
         directory = f"{'memory://' if state == 'remote' else ''}{root}/{moment}"
         writer = SummaryWriter(directory, flush_secs=0 if state == "unbuffered" else math.inf)
