@@ -83,14 +83,14 @@ class Forms:
 
     def match(self, data: Array, starts: Array, sizes: Array) -> Matches:
         """Recognise the values at `starts`. `data` extends `WIDEST_VALUE` bytes past each."""
-        if len(sizes) and (longest := sizes.max()) <= _SHORT:
+        if (longest := sizes.max(initial=0)) <= _SHORT:
             return self._table(longest).match(data, starts, sizes)
+        short = np.where(sizes <= _SHORT, sizes, 0)  # no form is empty
+        matches = self._table(short.max()).match(data, starts, short)
         (long,) = ((sizes > _SHORT) & (sizes <= WIDEST_VALUE)).nonzero()
         long = long[_may_be_scalars(data, starts[long])]
         ranks = _WIDTHS.searchsorted(sizes[long])
-        groups = [(sizes <= _SHORT).nonzero()[0], *(long[ranks == r] for r in set(ranks.tolist()))]
-        matches = Matches(*(np.zeros(len(sizes), t) for t in ("?", "i4", "i4", "i8", "i4")))
-        for group in filter(len, groups):
+        for group in (long[ranks == rank] for rank in set(ranks.tolist())):
             own = sizes.take(group)
             found = self._table(own.max()).match(data, starts.take(group), own)
             for column, part in zip(matches, found, strict=True):
@@ -135,7 +135,7 @@ class _FormTable:
 
     def match(self, data: Array, starts: Array, sizes: Array) -> Matches:
         words = at_every_byte(data, f"V{self._width}")[starts].view(np.uint64)
-        words = words.reshape(len(starts), -1)
+        words = words.reshape(-1, self._width // 8)
         hashes = self._hash(words, sizes)
         index, unknown = self._look_up(hashes)
         if len(unknown) and self._masks.nbytes + self._patterns.nbytes < _MAX_TABLE_BYTES:
@@ -157,7 +157,7 @@ class _FormTable:
             rows = self._prefixes.take(counts, mode="clip")
         else:
             rows = self._prefixes[np.minimum(counts, self._width)]
-        return rows.view(np.uint64).reshape(len(counts), -1)
+        return rows.view(np.uint64).reshape(-1, self._width // 8)
 
     def _hash(self, words: Array, sizes: Array) -> Array:
         """Hash each value's length and its first field, which is the tag: `0a length text`."""

@@ -37,7 +37,7 @@ _COMPARED_BYTES = 1 << 16  # at a time, so that they stay in the cache
 _SMALLEST_WINDOW = 1 << 17  # a smaller one does not repay the making of a layout
 _SHORTEST_STRETCH = 1 << 14
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1 << 16, 1 << 24
-_WORTH_A_LAYOUT = 1 << 20
+_WORTH_A_LAYOUT = 1 << 18
 # What following a layout costs, in the steady bytes that make up for it.
 _INTERRUPTION, _LOOSE_RECORD, _CREDIT = 1 << 13, 1 << 7, 1 << 16
 
@@ -272,14 +272,14 @@ def find_period(records: Records, tag_ids: Array) -> slice | None:
     keys = np.where(
         tag_ids < 0, -1 - np.arange(count), records.ends - records.starts << 32 | tag_ids
     )
-    # A likely period is the distance from the last record of a tag to the one before.
-    (known,) = (tag_ids >= 0).nonzero()
+    # A likely period is the distance between a tag's last two turns. A turn may have many records.
+    (known,) = ((tag_ids >= 0) & (np.diff(tag_ids, prepend=-1) != 0)).nonzero()
     last, before_last = np.full((2, tag_ids.max(initial=0) + 1), -1)
     last[tag_ids[known]] = known
     known = known[last[tag_ids[known]] != known]
     before_last[tag_ids[known]] = known
     distances, votes = np.unique((last - before_last)[before_last >= 0], return_counts=True)
-    for period in distances[np.argsort(-votes, kind="stable")[:3]].tolist():
+    for period in [*distances[np.argsort(-votes, kind="stable")[:3]].tolist(), 1]:
         repeats = np.concatenate([[False], keys[period:] == keys[:-period], [False]])
         starts, stops = (repeats[1:] != repeats[:-1]).nonzero()[0].reshape(-1, 2).T
         sizes = records.ends[stops + period - 1] - records.starts[starts]

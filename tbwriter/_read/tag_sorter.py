@@ -136,9 +136,12 @@ def _places_in_turns(numbers: Array) -> Iterator[slice | None] | None:
     return (None if first < 0 else slice(first, None, period) for first in firsts.tolist())
 
 
-def _places_by_sorting(numbers: Array, tags: int) -> Iterator[Array | None]:
-    """The indices of each tag's points."""
+def _places_by_sorting(numbers: Array, tags: int) -> Iterator[Array | slice | None]:
+    """Where each tag's points are, in any block."""
     numbers = numbers.astype(np.min_scalar_type(tags))  # one or two bytes sort in linear time
     order = numbers.argsort(kind="stable")
     edges = numbers.searchsorted(np.arange(tags + 1, dtype=numbers.dtype), sorter=order).tolist()
-    return (order[start:stop] if start < stop else None for start, stop in pairwise(edges))
+    places = (slice(start, stop) if start < stop else None for start, stop in pairwise(edges))
+    if (numbers[1:] >= numbers[:-1]).all():
+        return places
+    return (own and order[own] for own in places)

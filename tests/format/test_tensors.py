@@ -127,7 +127,7 @@ def test_the_vector_decoder_agrees_on_every_dtype(seed):
         events.append(event(code, [], step, f"t{code}", **fields))
     data = b"".join(map(record, events))
     found = decode(data, vector=True)
-    assert found == decode(data, vector=False) and 200 < len(found) < 1300
+    assert found == decode(data, vector=False) and 200 < len(found["points"]) < 1300
 
 
 def wav(width, data):
