@@ -43,7 +43,7 @@ MEMBERS = {
         "all_writers close default_bins file_writer filename_suffix flush flush_secs get_logdir "
         "log log_dir logdir mark_checkpoint max_queue purge_step"
     ),
-    "Run": "damage get hparams items keys path restarts to_numpy to_pandas values",
+    "Run": "damage get hparams info items keys path restarts status to_numpy to_pandas values",
     "Runs": "aggregate get items keys plot summary to_pandas values",
     "ScoreTracker": "from_log record",
     "Tail": "poll",
@@ -87,6 +87,8 @@ def test_sweep_ends_with_the_table_and_the_figure(tmp_path):
         assert figure.width > 500
 
 
-@pytest.mark.parametrize("page", ["writing", "reading", "rl", "sweeps", "durability", "../README"])
+@pytest.mark.parametrize(
+    "page", ["writing", "reading", "rl", "sweeps", "durability", "status", "../README"]
+)
 def test_the_code_in_the_docs_runs(tmp_path, page):
     assert run_page(f"docs/{page}.md", tmp_path) > 0
