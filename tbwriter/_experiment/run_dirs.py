@@ -134,7 +134,8 @@ def _start(root: str, path: str, hparams: dict[str, Any], options: dict[str, Any
         if not store.remote:
             os.rmdir(path)
         raise
-    _begin(writer, root, hparams)
+    with run_of(writer).starting():
+        _begin(writer, root, hparams)
     if (writer.purge_step or 0) > 0:
         warn(
             f"purge_step={writer.purge_step}, but nothing is being resumed: without an id, "
@@ -153,10 +154,11 @@ def _come_back(
     writer = SummaryWriter(path, **options)  # if it refuses, other ranks may still need the path
     run = run_of(writer)
     if not run.options.discards:
-        run.companions[Comeback] = Comeback()
-        if run.attempt is not None:
-            run.add_status(id=run_id)
-        _begin(writer, root, hparams)
+        with run.starting():
+            run.companions[Comeback] = Comeback()
+            if run.attempt is not None:
+                run.add_status(id=run_id)
+            _begin(writer, root, hparams)
     return writer
 
 

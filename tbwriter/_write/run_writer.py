@@ -4,8 +4,10 @@ It owns the run's buffer, what is known of its tags, and its sub-runs. It takes 
 and finished events; turning users' arguments into those is the facade's job.
 """
 
+import contextlib
 import dataclasses
 import time
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -18,6 +20,7 @@ from tbwriter._format.records import frame
 from tbwriter._format.safety import check_event
 from tbwriter._format.status import status_record
 from tbwriter._read.run_info import RunInfo
+from tbwriter._signals import ignoring
 from tbwriter._storage import join
 from tbwriter._write.buffer import Buffer
 from tbwriter._write.checkpoints import LOG_COUNTER, depth_label, depth_of, write_mark
@@ -101,13 +104,26 @@ class RunWriter:
             records += attempt.first_records()
         run.buffer.begin_with(records)
         run.buffer.open()
-        if attempt is not None:
-            run.attempt = attempt
-            attempt.begin()
-        run._return_to_mark()
-        if system and not options.discards:
-            run._system = SystemMetrics(options)
+        with run.starting():
+            if attempt is not None:
+                run.attempt = attempt
+                attempt.begin()
+            run._return_to_mark()
+            if system and not options.discards:
+                run._system = SystemMetrics(options)
         return run
+
+    @contextlib.contextmanager
+    def starting(self) -> Iterator[None]:
+        """Until the user's own `with` begins, an exception must end the attempt here."""
+        try:
+            yield
+        except BaseException as error:
+            if self.attempt is not None:
+                self.attempt.leave_with(error)
+                with ignoring(OSError):  # `error` says more
+                    self.close()
+            raise
 
     def resume(self, step: int) -> None:
         """Do what `purge_step` does, for a writer that was opened before the step was known."""

@@ -111,3 +111,14 @@ def test_a_plain_writer_that_resumes_keeps_its_first_set_too(tmp_path):
         writer.add_hparams({"lr": 0.2}, {"best": 1.0})
     (run,) = tbwriter.read_runs(tmp_path).values()
     assert (run.hparams, list(run)) == ({"lr": 0.1}, ["best"])
+
+
+@pytest.mark.parametrize("run_id", [None, "7"])
+def test_a_job_that_is_preempted_while_it_starts_is_killed(tmp_path, monkeypatch, run_id):
+    def preempted(*args):
+        raise SystemExit(128 + 15)
+
+    monkeypatch.setattr(tbwriter.SummaryWriter, "add_hparams", preempted)
+    with pytest.raises(SystemExit):
+        directory(tmp_path, run_id)
+    assert tbwriter.read_tb(tmp_path).status == "killed"
