@@ -88,7 +88,7 @@ def test_sweep_ends_with_the_table_and_the_figure(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["writing", "reading", "rl", "sweeps", "durability", "status", "../README"]
+    "page", ["writing", "reading", "rl", "sweeps", "durability", "storage", "status", "../README"]
 )
 def test_the_code_in_the_docs_runs(tmp_path, page):
     assert run_page(f"docs/{page}.md", tmp_path) > 0

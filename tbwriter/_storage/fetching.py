@@ -27,7 +27,10 @@ def is_unchanged(now: str, then: str, size_read: int) -> bool:
 
 
 def fetching_ahead(files: Iterable[str], biggest: int = _BIGGEST) -> Iterator[str]:
-    """Yield the files. Until the next is asked for, opening one costs no request."""
+    """Yield the files. Until the next is asked for, opening one costs no request.
+
+    Files over `biggest` bytes are left to be read in parts.
+    """
     files = list(files)
     waiting = deque(file for file in files if isinstance(file, Listed) and _size(file) <= biggest)
     if not waiting:
@@ -49,7 +52,7 @@ def fetching_ahead(files: Iterable[str], biggest: int = _BIGGEST) -> Iterator[st
             held -= _size(listed)
             try:
                 with ignoring(OSError):  # opening the file tries again, and reports it
-                    listed.content = future.result() if future else fetch(listed)
+                    listed.content = future.result() if future else _fetch_listed(listed)
                 yield listed
             finally:
                 listed.content = None
@@ -61,6 +64,11 @@ def _size(file: Listed) -> int:
     return _BIGGEST + 1 if file.entry.size is None else file.entry.size
 
 
+def _fetch_listed(file: Listed) -> bytes:
+    """Without a range, s3fs would first ask for the size. An empty range is an error."""
+    return fetch(file, 0, file.entry.size) if file.entry.size else b""
+
+
 def _threads_for(file: str, count: int) -> int:
     with ignoring(Exception):  # fetching will meet it again
         if resolve(file)[0].async_impl:
@@ -68,7 +76,7 @@ def _threads_for(file: str, count: int) -> int:
     return min(1 + count // _FILES_PER_CONNECTION, _CONNECTIONS)
 
 
-def _submit(pool: ThreadPoolExecutor, file: str) -> Future[bytes] | None:
+def _submit(pool: ThreadPoolExecutor, file: Listed) -> Future[bytes] | None:
     with ignoring(RuntimeError):  # no thread can be started, as in an exit hook
-        return pool.submit(fetch, file)
+        return pool.submit(_fetch_listed, file)
     return None

@@ -112,7 +112,7 @@ class RemoteStore(Store):
 
 
 def fetch(file: str, start: int | None = None, end: int | None = None) -> bytes:
-    return bytes(request(file, lambda filesystem, path: filesystem.cat_file(path, start, end)))
+    return bytes(request(file, lambda system, path: system.cat_file(path, start=start, end=end)))
 
 
 class _Ranges:

@@ -9,9 +9,13 @@ import fsspec
 import pytest
 from dask.distributed import Client, LocalCluster
 from moto.server import ThreadedMotoServer
+from upath import UPath
 
-from tbwriter import SummaryWriter, read_runs, read_tb
+from tbwriter import SummaryWriter, Tail, read_runs, read_tb
+from tbwriter._storage import event_files, store_of
+from tbwriter._write import object_store
 from tbwriter._write.writer import run_of
+from tests.support.board import tensorboard
 from tests.support.processes import command, run, wait_for
 
 
@@ -119,6 +123,43 @@ def test_s3_at_exit_and_after_a_fork(store, tmp_path, monkeypatch):
         "child": 1,
         "parent": 1,
     }
+
+
+def test_tensorboard_and_tail_follow_a_growing_object(store, monkeypatch):
+    monkeypatch.setenv("S3_ENDPOINT", f"http://127.0.0.1:{store.port}")
+    monkeypatch.setattr(object_store, "MAX_UPLOADS", 3)
+    tail = Tail("s3://bucket/live/run")
+    with SummaryWriter("s3://bucket/live/run") as writer:
+        writer.add_scalar("x", 1, 0)
+        writer.flush()
+        assert len(tail.poll()["x"]) == 1
+        with tensorboard("s3://bucket/live", "python", with_tensorflow=False) as board:
+            for step in range(1, 5):
+                writer.add_scalar("x", 1, step)
+                writer.flush()
+                assert tail.poll()["x"].step.tolist() == [step]
+                wait_for(lambda step=step: len(board.scalars("run", "x")) > step)
+            assert board.scalars("run", "x") == [(step, 1) for step in range(5)]
+    assert len(fsspec.filesystem("s3").ls("bucket/live/run", refresh=True)) == 2
+
+
+def test_s3_with_a_big_object_that_grows_while_it_is_read(store):
+    with SummaryWriter("s3://bucket/big") as writer:
+        writer.add_text("t", "x" * (20 << 20))
+    (file,) = event_files("s3://bucket/big")
+    content = fsspec.filesystem("s3").cat_file(file)
+    with store_of(file).open(file) as (read, size):
+        start = read(0, 100)
+        fsspec.filesystem("s3").pipe_file(file, content + b"more")
+        assert start + read(100, size) == content
+
+
+def test_a_upath_brings_its_endpoint(store, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")  # nobody's
+    root = UPath("s3://bucket/upath", endpoint_url=f"http://127.0.0.1:{store.port}")
+    with SummaryWriter(root / "run") as writer:
+        writer.add_scalars("x", {"a::b?": 1}, 0)
+    assert [list(run) for run in read_runs(root).values()] == [[], ["x"]]
 
 
 def test_s3_mistakes(store):

@@ -15,6 +15,9 @@ from tests.support.processes import wait_for
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _LAST_RUN = "~loaded"
+_WITHOUT_TENSORFLOW = (
+    "import sys; sys.modules['tensorflow'] = None; from tensorboard import main; main.run_main()"
+)
 
 
 class Board:
@@ -45,9 +48,10 @@ class Board:
 
 
 @contextlib.contextmanager
-def tensorboard(logdir, loader):
+def tensorboard(logdir, loader, *, with_tensorflow=True):
     """Serve `logdir`, once it is loaded completely. Adds a run to it, to tell when that is."""
-    command = [sys.executable, "-m", "tensorboard.main", "--logdir", str(logdir)]
+    start = ["-m", "tensorboard.main"] if with_tensorflow else ["-c", _WITHOUT_TENSORFLOW]
+    command = [sys.executable, *start, "--logdir", str(logdir)]
     command += ["--host", "127.0.0.1", "--port", "0", "--reload_interval", "1"]
     command += [
         "--load_fast",
@@ -67,7 +71,7 @@ def tensorboard(logdir, loader):
         try:
             board = Board(wait_for(address, 120)[0])
             # A pass that sees the second mark began after the one that saw the first had ended.
-            with SummaryWriter(Path(logdir, _LAST_RUN), flush_secs=0) as writer:
+            with SummaryWriter(f"{logdir}/{_LAST_RUN}", flush_secs=0) as writer:
                 for mark in (f"{process.pid}a", f"{process.pid}b"):
                     writer.add_scalar(mark, 0)
                     wait_for(

@@ -1,0 +1,70 @@
+"""A real rclone mount of a temporary directory, which stands for the bucket."""
+
+import os
+import shutil
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+
+from tbwriter import SummaryWriter, Tail, read_runs, read_tb, start_run
+from tests.support.processes import run, wait_for
+
+
+@pytest.fixture
+def mounted(tmp_path):
+    if not (shutil.which("rclone") and os.access("/dev/fuse", os.R_OK | os.W_OK)):
+        pytest.skip("needs rclone and FUSE")
+    bucket, mount = tmp_path / "bucket", tmp_path / "my mount"
+    bucket.mkdir()
+    mount.mkdir()
+    line = ["timeout", "120", "rclone", "-q", "--config=", "mount", bucket, mount]
+    with subprocess.Popen(line) as rclone:
+        try:
+            wait_for(lambda: os.path.ismount(mount) or rclone.poll() is not None)
+            if rclone.poll() is not None:
+                pytest.skip("this machine allows no FUSE mount")
+            yield bucket, mount
+        finally:
+            subprocess.run(["fusermount3", "-quz", mount], check=False, timeout=30)
+            rclone.terminate()
+
+
+def test_a_run_is_in_the_bucket_before_it_ends(mounted):
+    bucket, mount = mounted
+    with start_run(mount, "x", {"lr": 1}, id="job") as writer:
+        tail = Tail(writer.log_dir)
+        for step in range(4):
+            writer.add_scalar("x", 1, step)
+            writer.add_scalars("y", {"a": 1}, step)
+            writer.add_embedding(np.eye(2), global_step=step)
+            writer.flush(sync=True)
+            assert tail.poll()["x"].step.tolist() == [step]
+            main, sub_run = read_runs(bucket).values()
+            assert len(main["x"]) == len(sub_run["y"]) == step + 1
+            if step == 1:
+                writer.mark_checkpoint(2)
+    start_run(mount, "x", {"lr": 1}, id="job", purge_step=2).close()
+    main, sub_run = read_runs(bucket).values()
+    assert main["x"].step.tolist() == sub_run["y"].step.tolist() == [0, 1]
+    assert next(bucket.rglob("*.pbtxt")).read_text().count("tensor_name") == 4
+
+
+def test_the_timer_stores_what_a_killed_job_logged(mounted, tmp_path):
+    script = """
+        w = tbwriter.SummaryWriter(DIR + "/my mount/run", flush_secs=0.1)
+        w.add_scalar("x", 1, 0)
+        while not tbwriter.read_tb(DIR + "/bucket/run"):
+            time.sleep(0.05)
+        os.kill(os.getpid(), signal.SIGKILL)
+    """
+    run(script, tmp_path, -signal.SIGKILL)
+    assert len(read_tb(mounted[0] / "run")["x"]) == 1
+
+
+def test_a_file_is_never_opened_again(mounted):
+    with SummaryWriter(mounted[1] / "run", flush_secs=0) as writer:
+        for step in range(20):
+            writer.add_scalar("x", 1, step)
+    assert read_tb(mounted[0] / "run")["x"].step.tolist() == list(range(20))
