@@ -60,7 +60,7 @@ class Points(NamedTuple):
 
 
 _Decoded = tuple[Points, Array]  # with the index of each point's record
-_NO_POINTS = Points(*(np.empty(0, dtype) for dtype in ("i4", "i8", "f4", "f8")))
+NO_POINTS = Points(*(np.empty(0, dtype) for dtype in ("i4", "i8", "f4", "f8")))
 
 
 class NonScalar(NamedTuple):
@@ -154,14 +154,16 @@ class ScalarDecoder:
                 except BadValueError as error:
                     reraise_interrupt(error)
                     findings.invalid.append((index, f"the value of {tag_of(value)!r}: {error}"))
-            if not event.HasField("summary") and (marker := marker_of(event)):
+            if (what := event.WhichOneof("what")) == "summary":
+                continue
+            if marker := marker_of(event):
                 findings.restarts.append((index, marker))
-            elif event.HasField("session_log") and (report := report_of(event)):
+            elif what == "session_log" and (report := report_of(event)):
                 findings.reports.append((index, report))
-            elif event.WhichOneof("what") in ("graph_def", "meta_graph_def", "tagged_run_metadata"):
+            elif what in ("graph_def", "meta_graph_def", "tagged_run_metadata"):
                 findings.graphs.append(index)
         if not rows:
-            return _NO_POINTS, which[:0]
+            return NO_POINTS, which[:0]
         table = np.array(rows, _WIDE_ROW if any_wide else _NARROW_ROW)
         owners, *columns = (table[f"f{index}"] for index in range(5))
         return Points(*columns), owners

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tbwriter._format.arrays import Array
-from tbwriter._format.scalar_decoder import Points
+from tbwriter._format.scalar_decoder import NO_POINTS, Points
 from tbwriter._read.tag_filter import TagFilter
 
 _SMALL_BLOCK, _LARGE_BLOCK = 1 << 17, 1 << 19  # in points
@@ -62,7 +62,8 @@ class TagSorter:
         # The decoder has two ids for a tag that was stored both narrow and wide.
         self._numbers: dict[str, int] = {}
         self._number_of_id = np.empty(0, np.int32)
-        self._batches: list[Points] = []
+        # It is filled again and again, since fresh memory costs more than the copying.
+        self._block = NO_POINTS
         self._waiting = 0
 
     @property
@@ -80,19 +81,21 @@ class TagSorter:
             kept = wanted if kept is None else kept & wanted
         if kept is not None and not kept.all():
             points = points.select(kept)
-        self._batches.append(points)
+        with np.errstate(invalid="ignore"):  # widening a signalling NaN
+            self._block = Points(*map(self._appended, self._block, points))
         self._waiting += len(points.steps)
 
     def by_tag(self) -> Iterator[Share]:
-        """Hand over the waiting points: one share for each tag that has any."""
-        batches, self._batches = self._batches, []
-        waiting, self._waiting = self._waiting, 0
-        if not waiting:
+        """Hand over the waiting points: one share for each tag that has any.
+
+        Take them all before the next `add`.
+        """
+        if not self._waiting:
             return
+        numbers, steps, values, times = self._block.select(slice(self._waiting))
+        self._waiting = 0
+        widest = np.float64 if any(self.tags.values()) else np.float32
         with np.errstate(all="ignore"):  # signalling NaNs, and the wide tags that are not narrowed
-            numbers, steps, values, times = map(np.concatenate, zip(*batches, strict=True))
-            del batches
-            widest = np.float64 if any(self.tags.values()) else np.float32
             both = [values.astype(dtype, copy=False) for dtype in (np.float32, widest)]
         places = _places_in_turns(numbers) or _places_by_sorting(numbers, len(self._numbers))
         for tag, own in zip(self._numbers, places, strict=False):
@@ -103,6 +106,15 @@ class TagSorter:
                 yield Share(tag, steps[own].copy(), values[own].copy(), times[own].copy())
             else:
                 yield Share(tag, steps.take(own), values.take(own), times.take(own))
+
+    def _appended(self, column: Array, new: Array) -> Array:
+        """The block's column with `new` after the waiting points. It grows and widens as needed."""
+        start, stop = self._waiting, self._waiting + len(new)
+        if stop > len(column) or new.itemsize > column.itemsize:
+            old, column = column, np.empty(2 * stop, np.result_type(column, new))
+            column[:start] = old[:start]
+        column[start:stop] = new
+        return column
 
     def _numbered(self, tag_ids: Array) -> Array:
         """The number of each point's tag in this pass, or `_UNWANTED`."""
