@@ -9,7 +9,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 
 import tbwriter
 from benchmarks import loops
-from benchmarks.harness import KEYS, MANY_TAGS, TAGS, value_at
+from benchmarks.harness import KEYS, MANY_TAGS, POINTS, TAGS, value_at
 
 WEEK_TAGS = [
     f"layer_{index // 4}/{name}" for index, name in enumerate(["grad", "norm", "mean", "std"] * 125)
@@ -148,25 +148,30 @@ SHAPES = {
     "10 tags in random order": Shape(shuffled, TAGS),
 }
 
-# Shapes past the limits of a simpler decoder. Each is held against its like within those limits.
+
+class Cliff(NamedTuple):
+    """A shape that could drop out of the fast paths, and a milder one of its kind."""
+
+    shape: Shape
+    milder: Shape
+    points: int
+
+
 _LONG_TAGS, _SHORTER_TAGS = ([tag.ljust(size, "x") for tag in TAGS] for size in (600, 400))
 CLIFFS = {
-    "tags of 600 bytes, against 400": (_events(_LONG_TAGS), _events(_SHORTER_TAGS)),
-    "the same in random order": (
-        _events(_LONG_TAGS, shuffle=True),
-        _events(_SHORTER_TAGS, shuffle=True),
+    "tags of 600 bytes (milder: 400)": Cliff(_events(_LONG_TAGS), _events(_SHORTER_TAGS), 200_000),
+    "the same tags in random order": Cliff(
+        _events(_LONG_TAGS, shuffle=True), _events(_SHORTER_TAGS, shuffle=True), 200_000
     ),
-    "descriptions of 600 bytes, against 400": (
-        _events(TAGS, description="d" * 600),
-        _events(TAGS, description="d" * 400),
+    "descriptions of 600 bytes (milder: 400)": Cliff(
+        _events(TAGS, description="d" * 600), _events(TAGS, description="d" * 400), 200_000
     ),
-    "10,000 values in an event, against 20": (
-        _events(_numbered(10_000), 10_000),
-        _events(_numbered(10_000), 20),
+    "10,000 values in an event (milder: 20)": Cliff(
+        _events(_numbered(10_000), 10_000), _events(_numbered(10_000), 20), POINTS
     ),
-    "the same values in random order": (
+    "the same values in random order": Cliff(
         _events(_numbered(10_000), 10_000, shuffle=True),
         _events(_numbered(10_000), 20, shuffle=True),
+        POINTS,
     ),
 }
-COUNTLESS_TAGS = _events(_numbered(300_000))

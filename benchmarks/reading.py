@@ -12,9 +12,9 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tbwriter
-from benchmarks import harness, loops
+from benchmarks import harness, logs, loops
 from benchmarks.harness import POINTS, TAGS, at_least, at_most
-from benchmarks.logs import SHAPES
+from benchmarks.logs import CLIFFS, SHAPES
 
 PEER_POINTS = 50_000
 _UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6}
@@ -75,6 +75,55 @@ PEERS = {
 
 
 def main() -> None:
+    shapes()
+    cliffs()
+    large_and_many()
+
+
+def cliffs() -> None:
+    rows = []
+    for name, (shape, milder, points) in CLIFFS.items():
+        kinds = {"shape": shape, "milder": milder, "plain": SHAPES["written by `add_scalar`"]}
+        with harness.scratch() as root:
+            for kind, (write, _, _) in kinds.items():
+                write(f"{root}/{kind}", points)
+            reads = {k: partial(ours, f"{root}/{k}", s.tags, points) for k, s in kinds.items()}
+            took = harness.medians(reads, 7)
+        against = [at_most(took["shape"] / took[kind], 4, "x") for kind in ("milder", "plain")]
+        rows.append([name, f"{took['shape'] / points * 1e6:.3g}", *against[0], *against[1]])
+    columns = ["Against the milder", "Target", "Against 10 short tags", "Target"]
+    harness.print_table(["Unusual values, µs per point", "`read_tb`", *columns], rows)
+
+
+def large_and_many() -> None:
+    def week() -> None:
+        lengths = set(map(len, tbwriter.read_tb(f"{root}/week").values()))
+        assert lengths == {logs.WEEK_STEPS}
+
+    def sweep() -> float:
+        found = []
+        took = harness.seconds(lambda: found.append(tbwriter.read_runs(f"{root}/sweep")))
+        assert len(found[0]) == 1000
+        for run in found[0].values():
+            harness.check(run, TAGS, 2000)
+        return took
+
+    tags = [f"train/loss_{index}" for index in range(300_000)]
+    with harness.scratch() as root:
+        logs.week(f"{root}/week")
+        loops.scalars(tags=tags)(f"{root}/tags", 900_000)
+        for index in range(1000):
+            loops.scalars()(f"{root}/sweep/{index}", 2000)
+        reads = {
+            "a week: 30 million points of 500 tags, 1.6 GB": partial(harness.seconds, week),
+            "1,000 runs of 2,000 points": sweep,
+            "300,000 tags of 3 points": partial(ours, f"{root}/tags", tags, 900_000),
+        }
+        rows = [[name, f"{took:.2g}"] for name, took in harness.medians(reads, 3).items()]
+    harness.print_table(["Reading", "Seconds"], rows)
+
+
+def shapes() -> None:
     rows, sizes = [], []
     for name, (write, tags, target) in SHAPES.items():
         with harness.scratch() as large, harness.scratch() as small:

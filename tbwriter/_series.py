@@ -111,7 +111,7 @@ class Run(Mapping[str, Series]):
         status: str = "unknown",
         info: Mapping[str, Any] | None = None,
     ) -> None:
-        self._series = dict(sorted(series.items()))
+        self._series = {tag: series[tag] for tag in sorted(series)}
         self._unread_tags = sorted(unread_tags)
         self.path = path
         self.hparams = dict(hparams or {})

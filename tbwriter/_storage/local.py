@@ -4,7 +4,6 @@ import itertools
 import os
 from collections.abc import Hashable
 from contextlib import AbstractContextManager
-from pathlib import Path
 
 from tbwriter._errors import NotFoundError, StorageError, storage_error
 from tbwriter._signals import ignoring, reraise_interrupt
@@ -48,8 +47,8 @@ class LocalStore(Store):
             return size
 
     def read_whole(self, file: str) -> bytes:
-        with ignoring(FileNotFoundError):
-            return Path(file).read_bytes()
+        with ignoring(FileNotFoundError), open(file, "rb") as stream:
+            return stream.read()
         return b""
 
     def write_whole(self, file: str, content: bytes) -> None:
