@@ -35,6 +35,10 @@ class StateError(Error, RuntimeError):
     """A call came at a moment when it is not allowed."""
 
 
+class DeviceError(Error, RuntimeError):
+    """A device failed to give values that an earlier call had logged without waiting."""
+
+
 class NotFoundError(Error, FileNotFoundError):
     """A path holds nothing to read."""
 

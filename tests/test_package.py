@@ -41,7 +41,7 @@ def test_nothing_is_public_by_accident(package):
 MEMBERS = {
     "SummaryWriter": (
         "all_writers close default_bins file_writer filename_suffix flush flush_secs get_logdir "
-        "log log_dir logdir mark_checkpoint max_queue purge_step"
+        "log log_dir log_series logdir mark_checkpoint max_queue purge_step"
     ),
     "Run": "damage get hparams info items keys path restarts status to_numpy to_pandas values",
     "Runs": "aggregate get items keys plot summary to_pandas values",

@@ -18,7 +18,7 @@ if sys.byteorder != "little":
     raise ImportError("tbwriter needs a little-endian machine")
 
 _ONES = 0xFFFFFFFF
-_MASK_DELTA = 0xA282EAD8
+MASK_DELTA = 0xA282EAD8
 _POLYNOMIAL = 0x82F63B78
 
 Crc = TypeVar("Crc", int, Array)
@@ -27,16 +27,16 @@ Crc = TypeVar("Crc", int, Array)
 def masked_crc(data: bytes | memoryview) -> int:
     """The checksum that a record stores for `data`."""
     # The product is the CRC written twice, so shifting it rotates the CRC.
-    return (crc32c(data) * 0x1_0000_0001 >> 15) + _MASK_DELTA & _ONES
+    return (crc32c(data) * 0x1_0000_0001 >> 15) + MASK_DELTA & _ONES
 
 
 def mask(crcs: Array) -> Array:
     """What `masked_crc` does to a CRC, for an array of uint32."""
-    return (crcs >> 15 | crcs << 17) + np.uint32(_MASK_DELTA)
+    return (crcs >> 15 | crcs << 17) + np.uint32(MASK_DELTA)
 
 
 def unmask(stored: Crc) -> Crc:
-    rotated = (stored - _MASK_DELTA) & _ONES
+    rotated = (stored - MASK_DELTA) & _ONES
     return (rotated << 15 | rotated >> 17) & _ONES
 
 

@@ -18,23 +18,46 @@ MAX_LEAVES = 1 << 20
 Outline = tuple[Any, ...]
 
 _leaf_types = set(PLAIN_NUMBERS)  # and the types of the arrays that were met
-_all_leaves = _leaf_types.issuperset
+_all_leaves, _all_plain = _leaf_types.issuperset, PLAIN_NUMBERS.issuperset
 
 
-def take_apart(tree: Any, leaves: list[Any], *, series: bool = False) -> Outline:
-    """Append the tree's leaves to `leaves`. With `series`, a list of plain numbers is a leaf."""
-    outline = _walk(tree, leaves, series, 1)
-    if outline is None:
+def take_apart(tree: Any, leaves: list[Any], *, series: bool = False) -> tuple[Outline, bool]:
+    """Append the tree's leaves to `leaves`. With `series`, a list of plain numbers is a leaf.
+
+    Returns the outline, and whether all leaves are known to be plain numbers.
+    """
+    if type(tree) is dict and len(tree) <= MAX_LEAVES:
+        outline = _walk_two_levels(tree, leaves)
+        if _all_plain(map(type, leaves)):
+            return outline, True
+        if _all_leaves(map(type, leaves)):
+            return outline, False
+    leaves.clear()
+    walked = _walk(tree, leaves, series, 1)
+    if walked is None:
         raise BadTypeError(
             "the values must be a mapping, a NamedTuple, a dataclass, a list or a tuple, whose "
             f"keys, fields or positions give the tags; not {brief(tree)}"
         )
-    return outline
+    return walked, _all_plain(map(type, leaves))
 
 
 def tags_of(outline: Outline, prefix: str) -> tuple[str, ...]:
     """The tag of each leaf: `prefix`, and then its keys joined with "/"."""
     return tuple(map(as_tag, _paths(outline, as_utf8(prefix, "prefix").decode())))
+
+
+def _walk_two_levels(tree: dict[Any, Any], leaves: list[Any]) -> Outline:
+    """`_walk` for the usual tree. It takes the values of each inner dict for leaves, unchecked."""
+    outline: list[Any] = [tuple(tree)]
+    for child in tree.values():
+        if type(child) is dict and len(leaves) <= MAX_LEAVES:
+            leaves += child.values()
+            outline.append((tuple(child),))
+        else:
+            leaves.append(child)
+            outline.append(None)
+    return tuple(outline if any(outline[1:]) else outline[:1])
 
 
 def _walk(node: Any, leaves: list[Any], series: bool, depth: int) -> Outline | None:
@@ -63,7 +86,7 @@ def _open(node: Any, series: bool) -> tuple[tuple[Any, ...], Collection[Any]] | 
         fields = getattr(kind, "_fields", None) or getattr(kind, "__match_args__", ())
         if fields and len(fields) == len(node):
             return tuple(fields), node
-        if series and PLAIN_NUMBERS.issuperset(map(type, node)):
+        if series and _all_plain(map(type, node)):
             return None
         check_size("a list or tuple of values", len(node), MAX_LEAVES, "items")
         return tuple(range(len(node))), node

@@ -7,12 +7,19 @@ The records of one tag differ only in a few fields of fixed width:
 So a batch is its tags' *templates* (records with zeros in those fields) laid end to end, with
 the fields filled in by NumPy. Every step of a batch is padded to the width of the widest, which
 protobuf allows. A checksum is the template's, xor the fields' contributions (see `checksum`).
+
+The points of one call share one record, and so its header, time, step and checksum:
+
+    header | 09 WALL_TIME | 10 STEP | 2A LENGTH | for each tag, its value | CHECKSUM
+
+Those are put together from a template for each value, and their checksums are taken one by one.
 """
 
 import enum
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,45 +28,36 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from tensorboard.compat.proto.types_pb2 import DT_FLOAT
 
+from tbwriter._format import scalar_rows
 from tbwriter._format.arrays import Array, at_every_byte
-from tbwriter._format.checksum import contributions, mask, masked_crc, shift_tables
-from tbwriter._format.records import FOOTER, HEADER_SIZE, frame, header
+from tbwriter._format.checksum import MASK_DELTA, contributions, mask, shift_tables
+from tbwriter._format.padded_varints import padded_varints, varint
+from tbwriter._format.records import FOOTER, HEADER_SIZE, Encoded, frame, header
+from tbwriter._format.scalar_rows import DOUBLE_ROW, HEAD, ROW, Columns
 from tbwriter._format.tensors import FLOAT_VAL_KEY
-
-# A row is what one call captures: wall time, step, n tag ids, n float32 values.
-ROW = struct.Struct("<dqIf")
-_ROW_FIELDS = np.dtype([("time", "<f8"), ("step", "<i8"), ("id", "<u4"), ("value", "<f4")])
-_ROW_PARTS = struct.Struct("<8sqI4s")  # the time and the value are on the wire as they are here
-_ROW_HEAD = 16  # bytes of wall time and step
-_POINT = 8  # bytes of one id and one value
 
 _TIME_AT = HEADER_SIZE + 1
 _STEP_AT = _TIME_AT + 9
-_STEP_KEY = 0x10
+_TIME_KEY, _STEP_KEY, _SUMMARY_KEY = 0x09, 0x10, 0x2A
 _DOUBLE_TO_END = len(FLOAT_VAL_KEY) + 4  # the float32 follows the double
 _LONGEST_PADDED = 256  # bytes of a template; padding all to a longer one would waste memory
 _VECTOR_POINTS = 128  # below this, a plain loop beats NumPy's fixed costs
+_VECTOR_BYTES = 1 << 19  # of rows; NumPy's work on more would leave the processor's cache
 _TAGS_PER_POINT = 4  # copying so many templates costs what the plain loop does for one point
+_LONGEST_ROW = scalar_rows.row_format(scalar_rows.MOST_POINTS).size
 _SIMPLE_ZERO = Summary.Value(simple_value=0.0).SerializeToString()
+_CRC_OF_ZERO_LENGTH = np.uint32(crc32c(bytes(8)))
+
+_unpack_row = struct.Struct("<8sqI4s").unpack  # the time and the value are as on the wire
+_pack_footer = FOOTER.pack
+
+_Records = tuple[Encoded, Array]  # and where each of them ends
 
 
 class Style(enum.Enum):
     SIMPLE = enum.auto()  # simple_value
     TENSOR = enum.auto()  # a float32 tensor
     DOUBLE = enum.auto()  # the same with a float64 beside it, which TensorBoard ignores
-
-
-def row_format(count: int) -> struct.Struct:
-    """Packs a wall time, a step, the result of `pack_ids`, and `count` values."""
-    return struct.Struct(f"<dq{4 * count}s{count}f")
-
-
-def pack_ids(ids: Sequence[int]) -> bytes:
-    return struct.pack(f"<{len(ids)}I", *ids)
-
-
-def count_points(rows: Sequence[bytes]) -> int:
-    return (sum(map(len, rows)) - _ROW_HEAD * len(rows)) // _POINT
 
 
 class _Templates(NamedTuple):
@@ -80,55 +78,126 @@ class RowEncoder:
     """
 
     def __init__(self) -> None:
-        self._bodies: list[bytes] = []  # by tag id, without the number
+        self._values: list[bytes] = []  # by tag id: its field of a `Summary`, for the number 0
+        self._value_table = np.empty(0, "V1"), np.empty(0, np.intp)  # padded; and their sizes
+        self._bodies: dict[int, bytes] = {}  # an event's `summary` field, without the number
         self._templates: dict[int, _Templates] = {}
         self._tags_with_templates = self._points_since_templates = 0
+        self._last_step = 0, _step_field(0)
 
     def add_tag(self, tag: str, style: Style) -> int:
-        """Return a new id for a tag in one of the float32 styles."""
-        body, earlier = _body(tag, style)[:-4], len(self._bodies)
-        self._bodies.append(body)
-        return self._bodies.index(body, earlier)
+        """Return a new id for a tag. That of `Style.DOUBLE` is for rows in double precision."""
+        value, earlier = _value(tag, style), len(self._values)
+        self._values.append(value)
+        return self._values.index(value, earlier)
 
-    def encode(self, rows: Sequence[bytes]) -> bytes | memoryview:
+    def encode(self, rows: Sequence[bytes]) -> Encoded:
         data = b"".join(rows)
-        points = (len(data) - _ROW_HEAD * len(rows)) // _POINT
-        few = points < _VECTOR_POINTS or self._should_put_off_templates(points)
-        if len(data) > ROW.size * len(rows):
-            if few:
-                return b"".join(self.encode_one(point) for row in rows for point in _split(row))
-            return self._encode_many(*_unpack_wide_rows(rows, data))
-        if few:
-            return b"".join(map(self.encode_one, rows))
-        table = np.frombuffer(data, _ROW_FIELDS)
-        return self._encode_many(table["time"], table["step"], None, table["id"], table["value"])
+        if len(data) < _VECTOR_POINTS * 8:
+            one_each = len(data) == ROW.size * len(rows)
+            return b"".join(map(self.encode_one if one_each else self._encode_row, rows))
+        if len(data) > _VECTOR_BYTES and len(rows) > 1:
+            stride = max(len(rows) * _VECTOR_BYTES // len(data) // 2, 1)
+            return b"".join(
+                [self.encode(rows[at : at + stride]) for at in range(0, len(rows), stride)]
+            )
+        if len(data) == ROW.size * len(rows):
+            return self._encode_kind(rows, scalar_rows.unpack_equal(data, ROW.size))[0]
+        sizes = np.fromiter(map(len, rows), np.intp, len(rows))
+        if sizes.max() > _LONGEST_ROW and any(len(scalar_rows.split(row)) > 1 for row in rows):
+            return self.encode(list(chain.from_iterable(map(scalar_rows.split, rows))))
+        kinds = sizes % 8 + ((sizes == ROW.size) | (sizes == DOUBLE_ROW.size))
+        if (kinds == kinds[0]).all():
+            return self._encode_kind(rows, _columns(data, sizes))[0]
+        return self._encode_mixed(rows, sizes, kinds)
 
     def encode_one(self, row: bytes) -> bytes:
-        """Encode a row of one point."""
-        time, step, tag_id, number = _ROW_PARTS.unpack(row)
-        payload = b"".join((b"\x09", time, _step_field(step), self._bodies[tag_id], number))
-        return header(len(payload)) + payload + FOOTER.pack(masked_crc(payload))
+        """Encode a row of one point in single precision. `flush_secs=0` feels every call here."""
+        time, step, tag_id, number = _unpack_row(row)
+        last, step_field = self._last_step
+        if step != last:
+            step_field = _step_field(step)
+            self._last_step = step, step_field
+        body = self._bodies.get(tag_id) or self._body(tag_id)
+        payload = b"".join((b"\x09", time, step_field, body, number))
+        checksum = (crc32c(payload) * 0x1_0000_0001 >> 15) + MASK_DELTA & 0xFFFFFFFF  # `masked_crc`
+        return header(len(payload)) + payload + _pack_footer(checksum)
+
+    def _body(self, tag_id: int) -> bytes:
+        return self._bodies.setdefault(tag_id, _field(5, self._values[tag_id])[:-4])
+
+    def _encode_row(self, row: bytes) -> bytes:
+        """Encode any row, without NumPy."""
+        if len(row) == ROW.size:
+            return self.encode_one(row)
+        count, values = scalar_rows.points_in(len(row)), self._values
+        step, *ids = struct.unpack_from(f"<q{count}I", row, 8)
+        numbers = struct.unpack_from("4s" * count, row, HEAD + 4 * count)
+        if scalar_rows.is_double(len(row)):
+            doubles = struct.unpack_from("8s" * count, row, HEAD + 8 * count)
+            numbers = tuple(map(FLOAT_VAL_KEY.join, zip(doubles, numbers, strict=True)))
+        cut = -len(numbers[0])
+        summary = b"".join(
+            [values[i][:cut] + number for i, number in zip(ids, numbers, strict=True)]
+        )
+        return frame(b"\x09" + row[:8] + _step_field(step) + _field(5, summary))
+
+    def _encode_mixed(self, rows: Sequence[bytes], sizes: Array, kinds: Array) -> bytes:
+        """Encode each kind of row on its own, and restore their order."""
+        parts, starts, ends, size = [], np.empty_like(sizes), np.empty_like(sizes), 0
+        for kind in np.unique(kinds):
+            chosen = kinds == kind
+            own = list(compress(rows, chosen.tolist()))
+            records, own_ends = self._encode_kind(own, _columns(b"".join(own), sizes[chosen]))
+            parts.append(records)
+            starts[chosen], ends[chosen] = np.append(0, own_ends[:-1]) + size, own_ends + size
+            size += len(records)
+        changes = kinds[1:] != kinds[:-1]
+        firsts, lasts = starts[np.append(True, changes)], ends[np.append(changes, True)]
+        data = b"".join(parts)
+        return b"".join([data[a:b] for a, b in zip(firsts.tolist(), lasts.tolist(), strict=True)])
+
+    def _encode_kind(self, rows: Sequence[bytes], columns: Columns) -> _Records:
+        points = len(columns.ids)
+        if points >= _VECTOR_POINTS:
+            if columns.counts is None and not self._should_put_off_templates(points):
+                return self._encode_points(columns)
+            if columns.counts is not None and (table := self._padded_values(points)):
+                return _encode_calls(columns, columns.counts, *table)
+        records = list(map(self._encode_row, rows))
+        return b"".join(records), np.cumsum(list(map(len, records)))
+
+    def _padded_values(self, points: int) -> tuple[Array, Array] | None:
+        """None if too few points would pay for a new table."""
+        if len(self._value_table[1]) < len(self._values):
+            if _TAGS_PER_POINT * points < len(self._values):
+                return None
+            values = self._values[:]
+            sizes = np.fromiter(map(len, values), np.intp, len(values))
+            width = min(int(sizes.max()), _LONGEST_PADDED)
+            self._value_table = np.array(values, f"S{width}").view(f"V{width}"), sizes
+        padded, sizes = self._value_table
+        return (padded, sizes) if sizes.max() <= _LONGEST_PADDED else None
 
     def _should_put_off_templates(self, points: int) -> bool:
         """New tags mean new tables for all tags, so enough points must have come to pay for it."""
-        if len(self._bodies) == self._tags_with_templates:
+        if len(self._values) == self._tags_with_templates:
             return False
         self._points_since_templates += points
-        return _TAGS_PER_POINT * self._points_since_templates < len(self._bodies)
+        return _TAGS_PER_POINT * self._points_since_templates < len(self._values)
 
-    def _encode_many(
-        self, times: Array, steps: Array, counts: Array | None, ids: Array, values: Array
-    ) -> memoryview:
-        """`times` and `steps` are by row, and `counts` says how many points each row has."""
-        width, varints = _varints(steps)
+    def _encode_points(self, columns: Columns) -> _Records:
+        """A record for each point."""
+        times, steps, _, ids, values, doubles = columns
+        width, varints = padded_varints(steps, _STEP_KEY)
         # Time and step are at a different distance from the end for each length of tag. Take
         # their contribution as if the record ended after the step, then shift it past the body.
         head = contributions(times, 1 + width) ^ contributions(varints, 0)
-        if counts is not None:
-            times, varints, head = times.repeat(counts), varints.repeat(counts), head.repeat(counts)
         ids = ids.astype(np.intp)
         templates = self._templates_for(width)
         crcs = templates.crcs.take(ids) ^ contributions(values, 0)
+        if doubles is not None:
+            crcs ^= contributions(doubles, _DOUBLE_TO_END)
         shift_at = templates.shift_at.take(ids)
         for index, octets in enumerate(head[:, None].view(np.uint8).T):
             crcs ^= templates.shifts[256 * index :].take(shift_at + octets)
@@ -148,15 +217,17 @@ class RowEncoder:
         footers = np.empty((len(ids), 2), np.uint32)  # the number and the checksum
         footers[:, 0], footers[:, 1] = values.view(np.uint32), mask(crcs)
         at_every_byte(out, np.uint64)[ends - 8] = footers.view(np.uint64).ravel()
-        return out[: ends[-1]].data
+        if doubles is not None:
+            at_every_byte(out, "<f8")[ends - (FOOTER.size + _DOUBLE_TO_END + 8)] = doubles
+        return out[: ends[-1]].data, ends
 
     def _templates_for(self, width: int) -> _Templates:
         known = self._templates.get(width)
-        if known is not None and len(known.records) == len(self._bodies):
+        if known is not None and len(known.records) == len(self._values):
             return known
         records, crcs = ([], []) if known is None else (known.records[:], known.crcs.tolist())
-        for body in self._bodies[len(records) :]:
-            record, crc = _template(body + bytes(4), width)
+        for value in self._values[len(records) :]:
+            record, crc = _template(_field(5, value), width)
             records.append(record)
             crcs.append(crc)
         sizes = np.fromiter(map(len, records), np.intp, len(records))
@@ -177,12 +248,68 @@ class RowEncoder:
         return templates
 
 
+def _columns(data: bytes, sizes: Array) -> Columns:
+    if (sizes == sizes[0]).all():
+        return scalar_rows.unpack_equal(data, int(sizes[0]))
+    return scalar_rows.unpack(data, sizes)
+
+
+def _encode_calls(columns: Columns, counts: Array, padded: Array, sizes: Array) -> _Records:
+    """A record for each row. `padded` and `sizes` are those of the tags' values."""
+    ids = columns.ids.astype(np.intp)
+    sizes = sizes.take(ids)
+    firsts = counts.cumsum() - counts
+    lengths = np.add.reduceat(sizes, firsts)
+    heads = _heads(columns.times, columns.steps, lengths)
+    ends = (lengths + (heads.itemsize + FOOTER.size)).cumsum()
+    starts = np.append(0, ends[:-1])
+
+    strides = sizes.copy()
+    strides[firsts] += heads.itemsize + FOOTER.size
+    strides[0] -= FOOTER.size
+    value_ends = strides.cumsum()
+    out = np.empty(ends[-1] + padded.itemsize, np.uint8)
+    # Copied in order, each value overwrites the last one's padding.
+    at_every_byte(out, padded.dtype)[value_ends - sizes] = padded.take(ids)
+    at_every_byte(out, np.uint32)[value_ends - 4] = columns.values.view(np.uint32)
+    if columns.doubles is not None:
+        at_every_byte(out, "<f8")[value_ends - (_DOUBLE_TO_END + 8)] = columns.doubles
+    at_every_byte(out, heads.dtype)[starts] = heads
+
+    data, footers = out.data, ends - FOOTER.size
+    payloads = zip((starts + HEADER_SIZE).tolist(), footers.tolist(), strict=True)
+    crcs = np.array([crc32c(data[start:end]) for start, end in payloads], np.uint32)
+    at_every_byte(out, np.uint32)[footers] = mask(crcs)
+    return data[: ends[-1]], ends
+
+
+def _heads(times: Array, steps: Array, lengths: Array) -> Array:
+    """Each record up to its first value. `lengths` are those of the summaries."""
+    step_width, step_fields = padded_varints(steps, _STEP_KEY)
+    width, length_fields = padded_varints(lengths.astype(np.int64), _SUMMARY_KEY)
+    summary_at = _STEP_AT + step_width
+    size = summary_at + 1 + width
+    heads, every = np.zeros(len(times) * size, np.uint8), slice(None, None, size)
+    heads[_TIME_AT - 1 :][every], heads[_STEP_AT - 1 :][every] = _TIME_KEY, _STEP_KEY
+    heads[summary_at:][every] = _SUMMARY_KEY
+    payloads = (lengths + (size - HEADER_SIZE)).astype(np.uint32)
+    for offset, column in (
+        (0, payloads),
+        (8, mask(contributions(payloads, 4) ^ _CRC_OF_ZERO_LENGTH)),
+        (_TIME_AT, times),
+        (_STEP_AT - step_width % 2, step_fields),
+        (summary_at + 1 - width % 2, length_fields),
+    ):
+        at_every_byte(heads, column.dtype)[offset:][every] = column
+    return heads.view(f"V{size}")
+
+
 def encode_series(
     tag: str, times: Array | float, steps: Array, values: Array, doubles: Array | None = None
 ) -> bytearray:
     """Encode the points of one tag. `values` are float32; `doubles` selects `Style.DOUBLE`."""
-    body = _body(tag, Style.SIMPLE if doubles is None else Style.DOUBLE)
-    width, varints = _varints(steps)
+    body = _field(5, _value(tag, Style.SIMPLE if doubles is None else Style.DOUBLE))
+    width, varints = padded_varints(steps, _STEP_KEY)
     record, crc = _template(body, width, times if isinstance(times, float) else 0.0)
     out, every = bytearray(record) * len(steps), slice(None, None, len(record))
     at_every_byte(out, varints.dtype)[_STEP_AT - width % 2 :][every] = varints
@@ -201,16 +328,9 @@ def encode_series(
     return out
 
 
-def encode_double(tag: str, time: float, step: int, value: float, double: float) -> bytes:
-    """Encode one point in `Style.DOUBLE`. `value` is `double`, brought into float32's range."""
-    body = _body(tag, Style.DOUBLE)[: -_DOUBLE_TO_END - 8]
-    head = struct.pack("<Bd", 0x09, time) + _step_field(step)
-    return frame(head + body + struct.pack("<d2sf", double, FLOAT_VAL_KEY, value))
-
-
 @lru_cache(maxsize=256)
-def _body(tag: str, style: Style) -> bytes:
-    """An event's `summary` field for the number 0, with the float32 as its last four bytes."""
+def _value(tag: str, style: Style) -> bytes:
+    """A summary's `value` field for the number 0, with the float32 as its last four bytes."""
     if style is Style.SIMPLE:
         value = _field(1, tag.encode()) + _SIMPLE_ZERO
     else:
@@ -220,83 +340,21 @@ def _body(tag: str, style: Style) -> bytes:
         tensor = TensorProto(dtype=DT_FLOAT, double_val=[0.0] if style is Style.DOUBLE else [])
         numbers = tensor.SerializeToString() + TensorProto(float_val=[0.0]).SerializeToString()
         value = named.SerializeToString() + _field(8, numbers)
-    return _field(5, _field(1, value))
+    return _field(1, value)
 
 
 def _field(number: int, content: bytes) -> bytes:
-    return b"%c%b%b" % (number << 3 | 2, _varint(len(content)), content)
+    return b"%c%b%b" % (number << 3 | 2, varint(len(content)), content)
 
 
 def _template(body: bytes, width: int, time: float = 0.0) -> tuple[bytes, int]:
-    """A record with zeros for its checksum and for what `_varints` gives, and its payload's CRC."""
-    payload = struct.pack("<BdB", 0x09, time, 0 if width % 2 else _STEP_KEY) + bytes(width) + body
+    """A record with zeros for its checksum and for the padded step, and its payload's CRC."""
+    payload = (
+        struct.pack("<BdB", _TIME_KEY, time, 0 if width % 2 else _STEP_KEY) + bytes(width) + body
+    )
     return header(len(payload)) + payload + bytes(FOOTER.size), crc32c(payload)
 
 
 @lru_cache(maxsize=64)  # consecutive points tend to share their step
 def _step_field(step: int) -> bytes:
-    return b"%c%b" % (_STEP_KEY, _varint(step))
-
-
-def _varint(number: int) -> bytes:
-    if 0 <= number < 0x80:
-        return b"%c" % number
-    number &= (1 << 64) - 1
-    octets = bytearray()
-    while number > 0x7F:
-        octets.append(number & 0x7F | 0x80)
-        number >>= 7
-    octets.append(number)
-    return bytes(octets)
-
-
-def _varints(steps: Array) -> tuple[int, Array]:
-    """The width of the widest step, and every step as a varint of that width.
-
-    Checksums go two bytes at a time, so a varint of odd width brings the field's key with it.
-    """
-    unsigned = np.ascontiguousarray(steps).view(np.uint64)
-    width = len(_varint(int(unsigned.max())))
-    words: Array
-    if width > 8:
-        width, words = 10, np.empty((len(steps), 2), np.uint64)
-        words[:, 0] = _spread(unsigned & np.uint64(2**56 - 1), 8) | np.uint64(1 << 63)
-        words[:, 1] = _spread(unsigned >> np.uint64(56), 2)
-    else:
-        words = _spread(unsigned.astype(np.uint32 if width <= 4 else np.uint64), width)[:, None]
-        if width % 2:
-            words = words << 8 | _STEP_KEY
-    size = width + width % 2
-    return width, words.view(np.uint8)[:, :size].view(f"V{size}")[:, 0]
-
-
-def _spread(numbers: Array, width: int) -> Array:
-    """Turn numbers into varints, in place. Adding their upper bits to them shifts those by one."""
-    constant = numbers.dtype.type
-    for byte in range(1, width):
-        numbers += numbers & ~constant((1 << 8 * byte - 1) - 1)
-    numbers |= constant(int.from_bytes(b"\x80" * (width - 1), "little"))
-    return numbers
-
-
-def _split(row: bytes) -> Iterator[bytes]:
-    """A row for each point of a row."""
-    ids_size = (len(row) - _ROW_HEAD) // 2
-    for at in range(_ROW_HEAD, _ROW_HEAD + ids_size, 4):
-        yield row[:_ROW_HEAD] + row[at : at + 4] + row[at + ids_size : at + ids_size + 4]
-
-
-def _unpack_wide_rows(rows: Sequence[bytes], data: bytes) -> tuple[Array, ...]:
-    """Each row's time, step and number of points, and each point's id and value."""
-    sizes = np.fromiter(map(len, rows), np.intp, len(rows))
-    starts = sizes.cumsum() - sizes
-    counts = (sizes - _ROW_HEAD) // _POINT
-    earlier = counts.cumsum() - counts
-    id_at = np.repeat((starts + _ROW_HEAD) // 4 - earlier, counts) + np.arange(counts.sum())
-    return (
-        np.frombuffer(data, "<f8").take(starts // 8),
-        np.frombuffer(data, "<i8").take(starts // 8 + 1),
-        counts,
-        np.frombuffer(data, "<u4").take(id_at),
-        np.frombuffer(data, "<f4").take(id_at + counts.repeat(counts)),
-    )
+    return b"%c%b" % (_STEP_KEY, varint(step))

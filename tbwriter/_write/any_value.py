@@ -6,6 +6,8 @@ import numpy as np
 
 from tbwriter._errors import Error
 from tbwriter._values import PLAIN_NUMBERS, as_real_array
+from tbwriter._write.device_values import is_device_number, is_foreign_array
+from tbwriter._write.frameworks import gathered
 from tbwriter._write.tags import SCALARS
 from tbwriter._write.writer import SummaryWriter, run_of
 
@@ -15,14 +17,16 @@ def add_any(writer: SummaryWriter, key: str, value: Any, step: int) -> None:
 
     A key that changes between the first two goes on under a longer tag, as text always does.
     """
-    if value is None:
+    value = gathered(value)
+    if value is None or (run_of(writer).options.discards and is_foreign_array(value)):
         return
     known = run_of(writer).tags.kind_of(key)
     try:
-        numbers = value if type(value) in PLAIN_NUMBERS else as_real_array(value, key)
+        is_number = type(value) in PLAIN_NUMBERS or is_device_number(value)
+        numbers = value if is_number else as_real_array(value, key)
     except Error:
-        numbers = np.empty(0)
-    if getattr(numbers, "size", 1) == 1:
+        is_number, numbers = False, np.empty(0)
+    if is_number or numbers.size == 1:
         writer.add_scalar(key if known in (None, SCALARS) else f"{key}/scalar", numbers, step)
     elif np.isfinite(numbers).any():
         writer.add_histogram(key if known != SCALARS else f"{key}/histogram", numbers, step)

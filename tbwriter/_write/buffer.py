@@ -1,6 +1,6 @@
 """The buffer between the calls that log and a run's destination.
 
-    rows (packed points)  ->  backlog (encoded records)  ->  destination
+    device queue  ->  rows (packed points)  ->  backlog (encoded records)  ->  destination
 
 The buffer owns when data moves along these arrows, and the bound on what may wait. It must not
 know what a tag or a summary is, nor how a destination stores bytes. `buffer_states` has its
@@ -9,7 +9,7 @@ states.
 Each arrow is a single step (see `signal_safe`). So a signal handler that flushes, or a
 `KeyboardInterrupt`, finds every point in exactly one place.
 
-The first arrow has the buffer's lock and the second the destination's, so that no call waits for
+The last arrow has the destination's lock and the others the buffer's, so that no call waits for
 the timer's write. No code holds both. A signal handler may, but only one thread runs handlers,
 and one thread cannot deadlock alone.
 """
@@ -25,11 +25,14 @@ from pathlib import PurePath
 
 from tbwriter._errors import NotAFolderError
 from tbwriter._format.records import Encoded, boundaries
-from tbwriter._format.scalar_encoder import RowEncoder, count_points
+from tbwriter._format.scalar_encoder import RowEncoder
+from tbwriter._format.scalar_rows import count_points
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import store_of
 from tbwriter._write import process_hooks
 from tbwriter._write.buffer_states import State, StateMachine, Trigger
+from tbwriter._write.device_queue import Call, DeviceQueue
+from tbwriter._write.device_values import leave_untouched
 from tbwriter._write.options import Options
 from tbwriter._write.scheduler import Scheduler, has_real_threads
 from tbwriter._write.signal_safe import Version
@@ -64,6 +67,8 @@ class Buffer:
         self._allowance = WriteAllowance()
         self.errors = WriteErrors(self._options.directory, raises=self._options.raises)
         self.destination = self._options.make_destination(self._backlog, self.errors.notify)
+        self.device_queue = DeviceQueue(self.rows, self.errors)
+        self._closes_when_drained = False
         self._pid = os.getpid()
 
     def open(self) -> None:
@@ -101,8 +106,15 @@ class Buffer:
         self.rows.append(row)
         self._extra_points += points - 1
 
+    def append_later(self, call: Call) -> None:
+        """Take a call that must wait for a device. Follow it with `attend_if_due` too."""
+        self._notice_fork()
+        self.device_queue.append(call)
+
     def attend_if_due(self) -> None:
-        if len(self.rows) + self._extra_points > self.machine.limit:
+        if self.device_queue.calls:
+            self._attend_to_device()
+        elif len(self.rows) + self._extra_points > self.machine.limit:
             self.attend()
 
     def put(self, batches: Iterable[Encoded]) -> None:
@@ -136,15 +148,30 @@ class Buffer:
         self._pass_on()
         self.errors.report()
 
-    def flush(self, *, sync: bool = False) -> None:
+    def wait_for_device(self, *, at_exit: bool = False) -> None:
+        """Wait until the device has given all that was logged. What is ready is written first."""
         self._notice_fork()
+        if self.device_queue.calls:
+            self._release_calls(by_tag=True)
+        if self.device_queue.calls:
+            self._write()
+            if at_exit or self._ending:
+                self.device_queue.wait_at_exit(self.locked())
+            else:
+                self.device_queue.wait(self.locked())
+            if self._ending:
+                self.device_queue.give_up_if_overdue(self.locked())
+
+    def flush(self, *, sync: bool = False, wait: bool = True) -> None:
+        """Without `wait`, the values that are still on a device are left to the timer."""
+        self.wait_for_device() if wait else self._notice_fork()
         self._write(sync=sync)
         if self.machine.state is _CLOSED:  # it wrote, at most, what a `close` that failed had left
             self._close_destination()
         self.errors.report()
 
     def close(self) -> None:
-        self._notice_fork()
+        self.wait_for_device()
         self.machine.fire(Trigger.CLOSE)
         while self.machine.state is _CLOSED and self._scheduler.remove(self._tick):
             if self.machine.state is not _CLOSED:  # another thread or a handler logged meanwhile
@@ -161,6 +188,8 @@ class Buffer:
         """Close for the garbage collector, where nobody could catch an error."""
         if self.is_past_exit():
             self.destination.abandon()
+        elif self._pid == os.getpid() and self.device_queue.calls and self._use():
+            self._closes_when_drained = True  # the collector must not wait for a device
         elif self._pid == os.getpid() and self._is_in_use():
             # The collector runs on any thread, also on the one that fsspec needs for an upload.
             unsafe = self.destination.remote and not process_hooks.on_main_thread()
@@ -184,7 +213,8 @@ class Buffer:
         if self._is_in_use():
             self.destination.look_at_next_write()
             with process_hooks.printing_errors():
-                self.flush()
+                self.wait_for_device(at_exit=True)
+                self.flush(wait=False)
 
     def flush_if_in(self, directory: str) -> None:
         """Write for another writer of this process. An error is left for this one to raise."""
@@ -201,13 +231,15 @@ class Buffer:
             self.machine.fire(Trigger.CLOSE)
             del self.rows[: -own_rows or None]
             self._backlog.clear()
+            if self.device_queue.calls:
+                leave_untouched(self.device_queue)
             self.destination.abandon()
             self._scheduler.after_fork()
             self._begin_in_this_process()
 
     def _is_in_use(self) -> bool:
         """Whether it is open, or holds what an interrupted call or a failed `close` left."""
-        left = self.rows or self.destination.waiting()
+        left = self.rows or self.device_queue.calls or self.destination.waiting()
         return self.machine.state is not _CLOSED or bool(left)
 
     def _use(self) -> bool:
@@ -225,6 +257,24 @@ class Buffer:
         if not seconds or self._ending or not (self.destination.remote or has_real_threads()):
             return False
         return self._scheduler.add(self._tick, seconds / 2)  # the other half is for the write
+
+    def _attend_to_device(self) -> None:
+        """What `attend` does, for a call that finds the device queue in use."""
+        self._notice_fork()
+        if self.machine.state is not _BUFFERING and not self._use():
+            self.wait_for_device()  # no timer would come back for the values
+        self._release_calls(by_tag=False)
+        if self.device_queue.is_full():
+            self.device_queue.wait_for_room(self.locked())
+        if (
+            self.machine.state is not _BUFFERING
+            or len(self.rows) + self._extra_points > self.machine.limit
+        ):
+            self._pass_on()
+        self.errors.report()
+
+    def _release_calls(self, *, by_tag: bool) -> None:
+        self._extra_points += self.device_queue.release(self.locked(), by_tag=by_tag)
 
     def _pass_on(self) -> None:
         """Leave the rows to the timer if that is safe, and otherwise write them."""
@@ -262,9 +312,14 @@ class Buffer:
     def _tick(self) -> None:
         if self.destination.is_due():
             self._write_unasked()
+        if self._closes_when_drained and not self.device_queue.calls:
+            self._closes_when_drained = False
+            self._close_printing_errors()
 
     def _write_unasked(self) -> None:
         if self.machine.state is not _CLOSED:
+            if self.device_queue.calls:
+                self._release_calls(by_tag=True)
             self._write(quietly=self.destination.remote)
             self.machine.fire(Trigger.CHECK)
 

@@ -24,6 +24,7 @@ from tbwriter._signals import ignoring
 from tbwriter._storage import join
 from tbwriter._write.buffer import Buffer
 from tbwriter._write.checkpoints import LOG_COUNTER, depth_label, depth_of, write_mark
+from tbwriter._write.curves import Curves
 from tbwriter._write.options import Options
 from tbwriter._write.probes import require_psutil
 from tbwriter._write.restarts import Restart, new_label
@@ -78,7 +79,8 @@ class RunWriter:
         self._sub_runs: dict[str, RunWriter] = {}
         suffix = self._restart_label + depth_label(self._depth) + self.options.suffix
         self.buffer = Buffer(dataclasses.replace(self.options, suffix=suffix), self.scheduler)
-        self.scalars = Scalars(self.buffer, self.tags, heritage.next_step, self.options.flush_secs)
+        self.scalars = Scalars(self.buffer, self.tags, heritage.next_step, self.options)
+        self.curves = Curves(self.scalars)
 
     @classmethod
     def open(
@@ -180,6 +182,7 @@ class RunWriter:
         except BadValueError as error:
             raise BadValueError(f"cannot log {[tag for tag, _ in claims]}: {error}") from error
         self.tags.claim(claims)
+        self.scalars.wait_for(tag for tag, _ in claims)
         self.buffer.put([record])
 
     def add_status(self, **fields: Any) -> None:
@@ -212,27 +215,28 @@ class RunWriter:
         """Those that have been used, by name."""
         return dict(self._sub_runs)
 
-    def flush(self, *, sync: bool = False) -> None:
+    def flush(self, *, sync: bool = False, wait: bool = True) -> None:
         if self.buffer.is_past_exit():
             return  # every call since the exit hook has written its own points
         if self.attempt is not None:
             self.attempt.note_flush()
         if self._sub_runs:
-            for_each(self._buffers(), lambda buffer: buffer.flush(sync=sync))
+            for_each(self._buffers(), lambda buffer: buffer.flush(sync=sync, wait=wait))
         else:
-            self.buffer.flush(sync=sync)
+            self.buffer.flush(sync=sync, wait=wait)
 
     def flush_if_quick(self) -> None:
-        """For trainers that would flush all the time. Uploads are left to the timer."""
+        """For trainers that would flush all the time. Uploads and devices are left to the timer."""
         if not self.buffer.destination.remote:
-            self.flush()
+            self.flush(wait=False)
 
     def close(self) -> None:
         if self.buffer.is_past_exit():
             return
         steps = [buffer.close for buffer in self._buffers()]
         if self.attempt is not None:
-            steps.insert(-1, self.attempt.close)  # once the sub-runs are complete
+            # The attempt ends once the sub-runs are complete, and the device has given all.
+            steps[-1:-1] = self.buffer.wait_for_device, self.attempt.close
         if self._system is not None:
             steps.append(self._system.close)
         for_each(steps, lambda step: step())

@@ -4,31 +4,30 @@ Each call checks and captures its values, and hands them to the buffer. The fast
 packing: `struct` refuses a step that is no int64 and a value beyond float32, and whatever it
 refuses takes the careful path, which converts it or names the fault. The fast path of
 `add_scalar` itself is inline in `SummaryWriter`, to save a call.
+
+A tag that has once had to wait for a device is *held*: from then on it goes through the device
+queue whenever that is not empty, so that its points keep their order.
 """
 
-import reprlib
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from math import isfinite
 from time import time
 from typing import Any
 
 import numpy as np
 
-from tbwriter._errors import BadValueError
 from tbwriter._format.arrays import Array
 from tbwriter._format.metric_trees import tags_of, take_apart
-from tbwriter._format.scalar_encoder import (
-    ROW,
-    Style,
-    encode_double,
-    encode_series,
-    pack_ids,
-    row_format,
-)
+from tbwriter._format.scalar_encoder import Style
+from tbwriter._format.scalar_rows import pack_ids, row_format
 from tbwriter._signals import reraise_interrupt
 from tbwriter._values import (
     PLAIN_NUMBERS,
+    REFUSALS,
     as_float,
+    as_number,
     as_real_array,
     as_step,
     as_steps,
@@ -37,33 +36,85 @@ from tbwriter._values import (
     only_item,
 )
 from tbwriter._write.buffer import Buffer, WriteThrough
-from tbwriter._write.tags import SCALARS, TagBook
+from tbwriter._write.destination import Notify
+from tbwriter._write.device_queue import Call
+from tbwriter._write.device_values import Describe, Pending, snapshot, stand_ins
+from tbwriter._write.frameworks import framework_of, is_plain_tensor
+from tbwriter._write.log_steps import LaterStep, step_after
+from tbwriter._write.options import Options
+from tbwriter._write.row_packer import Layout, RowPacker
+from tbwriter._write.series import check_series, name_of, series_records
+from tbwriter._write.tags import TagBook
 
-_Layout = tuple[Callable[..., bytes], bytes]  # how to pack a row for some keys, and their ids
+NOT_FAST = (KeyError, struct.error, *REFUSALS)  # what sends a call to the careful path
 
 _all_plain = PLAIN_NUMBERS.issuperset
 _MAX_LAYOUTS = 256
-_SERIES_BYTES = 1 << 19  # encoded at a time, so as to stay in the processor's cache
 
 
 class Scalars:
     """The scalars of one run.
 
     Attributes:
-        ids: the encoder's id for each tag that was logged in the plain style.
+        ids, tensor_ids, double_ids: by style, the ids of the tags that may take a fast path.
+        readers: by type, how a fast path gets the number of an array.
         rows: where a row of one point is appended.
-        next_step: the step of the next `log` that is given none.
     """
 
-    def __init__(self, buffer: Buffer, tags: TagBook, next_step: int, flush_secs: float) -> None:
+    def __init__(self, buffer: Buffer, tags: TagBook, next_step: int, options: Options) -> None:
         self.ids: dict[str, int] = {}
-        self.rows = buffer.rows if flush_secs else WriteThrough(buffer)
+        self.tensor_ids: dict[str, int] = {}
+        self.double_ids: dict[str, int] = {}
+        self.readers: dict[type, Callable[[Any], Any]] = {}
+        self.rows = buffer.rows if options.flush_secs else WriteThrough(buffer)
         self.machine = buffer.machine
         self.buffer = buffer
-        self.next_step = next_step
-        self._tags = tags
-        self._tensor_ids: dict[str, int] = {}
-        self._layouts: dict[tuple[Any, ...], _Layout] = {}
+        self._discards = options.discards
+        self._waits = not (options.non_blocking and options.flush_secs)
+        self._next_step: int | LaterStep = next_step
+        self._simple = RowPacker(buffer.encoder, tags, Style.SIMPLE)
+        self._tensor = RowPacker(buffer.encoder, tags, Style.TENSOR)
+        self._double = RowPacker(buffer.encoder, tags, Style.DOUBLE)
+        self._held: set[str] = set()
+        self._layouts: dict[Any, Layout] = {}  # by a tree's outline, the prefix and the precision
+        self._key_ids: dict[Any, dict[Any, bytes]] = {}  # by the last two, and a flat tree's key
+
+    @property
+    def next_step(self) -> int:
+        """The step of the next `log` that is given none. It may wait for a device."""
+        step = self._next_step
+        return step.wait() if isinstance(step, LaterStep) else step
+
+    @next_step.setter
+    def next_step(self, step: int) -> None:
+        self._next_step = step
+
+    def take(
+        self, tags: Sequence[str], values: Iterable[Any], step: Any, name: str = ""
+    ) -> tuple[list[Any], Any]:
+        """A call's values as floats and its step as an integer, unless they are `Pending`.
+
+        An error about the step speaks of `name`, or else of the tags.
+        """
+
+        def describe(index: int) -> str:
+            if index:
+                return f"the value of {tags[index - 1]!r}"
+            return f"the step of {name or name_of(tags)}"
+
+        step, *values = self._off_devices([step, *values], describe, series=False)
+        if type(step) is not Pending and (type(step) is not int or step.bit_length() > 63):
+            step = 0 if step is None else as_step(step, describe(0))
+        return [
+            value if type(value) is float or type(value) is Pending else as_value(tag, value)
+            for tag, value in zip(tags, values, strict=True)
+        ], step
+
+    def fetch(self, values: dict[str, Any]) -> dict[str, float]:
+        """Values by tag as floats, also for a writer that does not otherwise wait for a device."""
+        tags, take = list(values), stand_ins if self._discards else partial(snapshot, wait=True)
+        taken = take(list(values.values()), lambda at: f"the value of {tags[at]!r}", series=False)
+        return dict(zip(tags, map(as_value, tags, taken), strict=True))
 
     def add(
         self,
@@ -75,114 +126,218 @@ class Scalars:
         double: bool = False,
     ) -> None:
         """Log one point, by the careful path."""
-        ids = self._tensor_ids if as_tensor else self.ids
-        if type(tag) is not str or tag not in ids:
-            tag = as_tag(tag)
-        value = as_value(tag, value)
-        step, walltime = check_moment(tag, step, walltime)
-        if double:
-            self._tags.claim([(tag, SCALARS)])
-            narrow = self._tags.narrow(tag, value, kept=True)
-            self.buffer.put([encode_double(tag, walltime, step, narrow, value)])
-            return
-        if tag not in ids:
-            self._tags.claim([(tag, SCALARS)])
-            ids[tag] = self.buffer.encoder.add_tag(tag, Style.TENSOR if as_tensor else Style.SIMPLE)
-        self.rows.append(ROW.pack(walltime, step, ids[tag], self._tags.narrow(tag, value)))
-        if len(self.rows) > self.machine.limit:
-            self.buffer.attend()
+        tag = tag if type(tag) is str and tag in self._simple.ids else as_tag(tag)
+        walltime = time() if walltime is None else check_moment(tag, 0, walltime)[1]
+        for given in (value, step):
+            if type(given) not in self.readers:
+                self._learn_to_read(given)
+        (value,), step = self.take((tag,), (value,), step)
+        self.add_taken(tag, value, step, walltime, as_tensor, double)
+
+    def add_taken(
+        self,
+        tag: str,
+        value: Any,
+        step: Any,
+        walltime: float,
+        as_tensor: bool = False,
+        double: bool = False,
+    ) -> None:
+        """Log one point from `take`."""
+        packer = self._double if double else self._tensor if as_tensor else self._simple
+        self._capture(packer, packer.layout((tag,)), (value,), step, walltime)
+        if tag not in self._held and not (double and isinstance(self.rows, WriteThrough)):
+            ids = self.double_ids if double else self.tensor_ids if as_tensor else self.ids
+            ids[tag] = packer.ids[tag]
+        self.buffer.attend_if_due()
 
     def log(self, values: Any, step: Any, walltime: Any, prefix: str, double: bool) -> None:
-        leaves: list[Any] = []
-        tags = tags_of(take_apart(values, leaves), prefix)
-        numbers = tuple(leaves if _all_plain(map(type, leaves)) else map(as_value, tags, leaves))
-        if double:
-            step = self.next_step if step is None else step
-            step, walltime = check_moment(reprlib.repr(tags), step, walltime)
-            numbers = tuple(map(as_value, tags, numbers))
-            self._tags.claim((tag, SCALARS) for tag in tags)
-            self.next_step = step + 1
-            for tag, number in zip(tags, numbers, strict=True):
-                self.add(tag, number, step, walltime, double=True)
-            return
-        if walltime is not None:
-            walltime = as_wall_time(walltime, f"the walltime of {reprlib.repr(tags)}")
-        if step is None:
-            with self.buffer.locked():  # so that threads get steps of their own, in rising order
-                step = self.next_step
-                self.capture(tags, numbers, step, walltime)
-                self.next_step = step + 1
+        leaves: Collection[Any]
+        if type(values) is dict and _all_plain(map(type, leaves := values.values())):
+            outline, plain = (tuple(values),), True
         else:
-            if type(step) is not int:
-                step = as_step(step, f"the step of {reprlib.repr(tags)}")
-            self.capture(tags, numbers, step, walltime)
-            self.next_step = step + 1
-        if tags:
-            self.buffer.attend_if_due()
+            outline, plain = take_apart(values, leaves := [])
+        if plain and not (self._held and self.buffer.device_queue.calls):
+            try:
+                _, ids, pack = self._layouts.get((outline, prefix, double)) or self._flat_layout(
+                    outline, prefix, double
+                )
+                if walltime is None:
+                    now: float | None = time()
+                else:
+                    now = walltime if type(walltime) is float and isfinite(walltime) else None
+                numbers = (*leaves, *leaves) if double else leaves
+                if step is None:
+                    with self.buffer.locked():
+                        self.buffer.append(pack(now, self._next_step, ids, *numbers), len(leaves))
+                        self._next_step += 1  # type: ignore[operator]
+                else:
+                    at = step if type(step) is int else self._plain_step(step)
+                    self.buffer.append(pack(now, at, ids, *numbers), len(leaves))
+                    self._next_step = at + 1
+            except NOT_FAST as error:
+                reraise_interrupt(error)
+            else:
+                self.buffer.attend_if_due()
+                return
+        self._log_carefully(outline, leaves, step, walltime, prefix, bool(double))
 
-    def capture(
-        self,
-        tags: tuple[Any, ...],
-        numbers: tuple[Any, ...],
-        step: int,
-        walltime: float | None = None,
-    ) -> None:
+    def capture(self, tags: tuple[str, ...], numbers: tuple[Any, ...], step: int) -> None:
         """Take plain numbers, all or none. It never writes: call `buffer.attend_if_due` next."""
-        walltime = time() if walltime is None else walltime
-        try:
-            pack, ids = self._layouts[tags]
-            row = pack(walltime, step, ids, *numbers)
-        except (KeyError, OverflowError, struct.error) as error:
-            reraise_interrupt(error)
-            row = self._pack_carefully(tags, numbers, step, walltime)
-        if tags:
-            self.buffer.append(row, len(tags))
+        if not (self._held and self.buffer.device_queue.calls):
+            try:
+                _, ids, pack = self._layouts[tags]
+                row = pack(time(), step, ids, *numbers)
+            except NOT_FAST as error:
+                reraise_interrupt(error)
+            else:
+                self.buffer.append(row, len(tags))
+                return
+        floats, step = self.take(list(map(as_tag, tags)), numbers, step)
+        layout = self._remember(tags, self._simple.layout(tags))
+        self._capture(self._simple, layout, floats, step, time())
 
-    def _pack_carefully(
-        self, keys: tuple[Any, ...], numbers: tuple[Any, ...], step: int, walltime: float
-    ) -> bytes:
-        tags = [key if key in self.ids else as_tag(key) for key in keys]
-        floats = list(map(as_value, tags, numbers))
-        as_step(step, f"the step of {reprlib.repr(keys)}")
-        self._tags.claim((tag, SCALARS) for tag in tags)
-        for tag in tags:
-            if tag not in self.ids:
-                self.ids[tag] = self.buffer.encoder.add_tag(tag, Style.SIMPLE)
+    def add_series(self, tag: str, values: Any, steps: Any, walltimes: Any, double: bool) -> None:
+        self._add_series((as_tag(tag),), [values], steps, walltimes, double)
+
+    def log_series(self, values: Any, steps: Any, prefix: str, double: bool) -> None:
+        leaves: list[Any] = []
+        outline, _ = take_apart(values, leaves, series=True)
+        if tags := tags_of(outline, prefix):
+            steps = self._add_series(tags, leaves, steps, None, double)
+            if type(steps) is Pending:
+                self._count_from(steps)
+            elif len(steps):
+                self._count_from(int(steps[-1]))
+
+    def wait_for(self, tags: Iterable[str]) -> None:
+        """Let the earlier points of these tags go first, before a ready-made event."""
+        if self._is_behind(tags):
+            self.buffer.wait_for_device()
+
+    def _off_devices(self, values: list[Any], describe: Describe, *, series: bool) -> list[Any]:
+        if self._discards:
+            return stand_ins(values, describe, series=series)
+        return snapshot(values, describe, series=series, wait=self._waits)
+
+    def _learn_to_read(self, value: Any) -> None:
+        if is_plain_tensor(value) and not self._discards:
+            self.readers[type(value)] = type(value).item if self._waits else _item_if_on_cpu
+        elif type(value) is np.ndarray or (
+            self._waits and not self._discards and value is not None and not framework_of(value)
+        ):
+            self.readers[type(value)] = partial(as_number, what="a value")
+
+    def _plain_step(self, step: Any) -> int:
+        return int(step if type(step) in PLAIN_NUMBERS else self.readers[type(step)](step))
+
+    def _flat_layout(self, outline: tuple[Any, ...], prefix: str, double: bool) -> Layout:
+        """For known keys in a new combination. It has no tags, and is not worth remembering."""
+        (keys,) = outline
+        ids = b"".join(map(self._key_ids[prefix, double].__getitem__, keys))
+        if not ids:
+            raise KeyError(keys)
+        return (), ids, row_format(len(keys), double).pack  # type: ignore[return-value]
+
+    def _log_carefully(
+        self,
+        outline: tuple[Any, ...],
+        leaves: Collection[Any],
+        step: Any,
+        walltime: Any,
+        prefix: str,
+        double: bool,
+    ) -> None:
+        key, packer = (outline, prefix, double), self._double if double else self._simple
+        layout = self._layouts.get(key) if type(prefix) is str else None
+        tags = tags_of(outline, prefix) if layout is None else layout.tags
+        if walltime is not None:
+            walltime = as_wall_time(walltime, f"the walltime of {name_of(tags)}")
+        now = time() if walltime is None else walltime
+        if type(step) not in self.readers:
+            self._learn_to_read(step)
+        numbers, taken_step = self.take(tags, leaves, step)
+        if layout is None and tags:
+            layout = self._remember(key, packer.layout(tags))
+            if len(outline) == 1:
+                ids = [pack_ids([packer.ids[tag]]) for tag in tags]
+                self._key_ids.setdefault(key[1:], {}).update(zip(outline[0], ids, strict=True))
+        with self.buffer.locked():  # so that threads get steps of their own, in rising order
+            if step is None:
+                counted = self._next_step
+                counted = counted.settled() if isinstance(counted, LaterStep) else counted
+                taken_step = as_step(counted, "the step") if isinstance(counted, int) else counted
+            if layout is not None:
+                self._capture(packer, layout, numbers, taken_step, now)
+            self._count_from(taken_step)
+        self.buffer.attend_if_due()
+
+    def _count_from(self, step: int | Pending | LaterStep) -> None:
+        if isinstance(step, Pending):
+            last = self._next_step
+            step = LaterStep(step, 0, last.fallback if isinstance(last, LaterStep) else last)
+        self._next_step = step.following() if isinstance(step, LaterStep) else step + 1
+
+    def _remember(self, key: Any, layout: Layout) -> Layout:
         if len(self._layouts) >= _MAX_LAYOUTS:
             self._layouts.clear()
-        pack, ids = row_format(len(tags)).pack, pack_ids([self.ids[tag] for tag in tags])
-        self._layouts[keys] = pack, ids
-        return pack(walltime, step, ids, *map(self._tags.narrow, tags, floats))
+        self._layouts[key] = layout
+        return layout
 
-    def add_series(
-        self, tag: str, values: Any, steps: Any, walltimes: Any, double_precision: bool
+    def _capture(
+        self, packer: RowPacker, layout: Layout, numbers: Sequence[Any], step: Any, now: float
     ) -> None:
-        tag = as_tag(tag)
-        values = as_real_array(values, f"the values of {tag!r}")
-        if isinstance(steps, range) and steps[values.size :]:  # too long, perhaps for memory too
-            raise BadValueError(f"{tag!r} has {values.size} values, and more steps: {steps}")
-        columns = {
-            "values": values,
-            "steps": as_steps(steps, f"the steps of {tag!r}"),
-        }
-        if walltimes is not None:
-            times = as_real_array(walltimes, f"the walltimes of {tag!r}")
-            if not np.isfinite(times).all():
-                raise BadValueError(f"the walltimes of {tag!r} must be finite")
-            columns["walltimes"] = times
-        shapes = {name: column.shape for name, column in columns.items()}
-        if len(set(shapes.values())) > 1 or columns["values"].ndim != 1:
-            raise BadValueError(
-                f"the arrays of {tag!r} must be one-dimensional and of equal length, "
-                f"but their shapes are {shapes}"
+        if type(step) is int and not self._must_queue(layout.tags, numbers):
+            self.buffer.append(packer.row(layout, numbers, step, now), len(numbers))
+            return
+        step, offset = (step.base, step.offset) if type(step) is LaterStep else (step, 0)
+        self._queue(Call(layout.tags, numbers, step, partial(_row, packer, layout, offset, now)))
+
+    def _add_series(
+        self, tags: tuple[str, ...], values: list[Any], steps: Any, walltimes: Any, double: bool
+    ) -> Any:
+        """Returns the steps, as an array or as `Pending`."""
+
+        def describe(index: int) -> str:
+            return (
+                f"the values of {tags[index - 1]!r}" if index else f"the steps of {name_of(tags)}"
             )
-        self._tags.claim([(tag, SCALARS)])
-        with np.errstate(over="ignore", invalid="ignore"):
-            columns["narrow"] = narrow = columns["values"].astype(np.float32, copy=False)
-        infinite = columns["values"][np.isinf(narrow)]
-        for too_large in infinite[np.isfinite(infinite)][:1]:
-            self._tags.narrow(tag, float(too_large), kept=double_precision)
-        self.buffer.put(_series_records(tag, columns, double_precision))
+
+        now, packer = time(), self._double if double else self._simple
+        columns, steps, times = check_series(tags, values, steps, walltimes)
+        length = int(steps.shape[0])
+        if not length:
+            packer.claim(tags)
+            return ()
+        steps, *columns = self._off_devices([steps, *columns], describe, series=True)
+        steps = steps if type(steps) is Pending else as_steps(steps, describe(0))
+        columns = [
+            column if type(column) is Pending else as_real_array(column, describe(index))
+            for index, column in enumerate(columns, 1)
+        ]
+        packer.claim(tags)
+        when = now if times is None else times
+        if self._must_queue(tags, [steps, *columns]):
+            steps, *columns = [c if type(c) is Pending else c.copy() for c in (steps, *columns)]
+            self._queue(Call(tags, columns, steps, partial(_rows, packer, when), length))
+            self.buffer.attend_if_due()
+        else:
+            self.buffer.put(series_records(packer, self.buffer.encoder, tags, columns, steps, when))
+        return steps
+
+    def _is_behind(self, tags: Iterable[str]) -> bool:
+        return bool(self.buffer.device_queue.calls) and not self._held.isdisjoint(tags)
+
+    def _must_queue(self, tags: tuple[str, ...], values: Iterable[Any]) -> bool:
+        return not self._waits and (Pending in map(type, values) or self._is_behind(tags))
+
+    def _queue(self, call: Call) -> None:
+        if not self._held.issuperset(call.tags):
+            for tag in call.tags:
+                for ids in (self.ids, self.tensor_ids, self.double_ids):
+                    ids.pop(tag, None)
+            self._held.update(call.tags)
+        self.buffer.append_later(call)
 
 
 def check_moment(tag: str, step: Any, walltime: Any) -> tuple[int, float]:
@@ -194,13 +349,37 @@ def check_moment(tag: str, step: Any, walltime: Any) -> tuple[int, float]:
 
 def as_value(tag: object, value: Any) -> float:
     number = value if type(value) is float else only_item(value)
-    return number if type(number) is float else as_float(value, f"the value of {tag!r}")
+    if type(number) is float:
+        return number
+    return as_float(number if type(number) in (int, bool) else value, f"the value of {tag!r}")
 
 
-def _series_records(tag: str, columns: dict[str, Array], double: bool) -> Iterator[bytearray]:
-    now, stride = time(), max(_SERIES_BYTES // (len(tag) + 48), 1)
-    for start in range(0, len(columns["steps"]), stride):
-        part = {name: column[start : start + stride] for name, column in columns.items()}
-        times = part["walltimes"].astype(np.float64) if "walltimes" in part else now
-        doubles = part["values"].astype(np.float64) if double else None
-        yield encode_series(tag, times, part["steps"], part["narrow"], doubles)
+def _item_if_on_cpu(tensor: Any) -> Any:
+    return tensor.item() if tensor.is_cpu else None
+
+
+def _row(
+    packer: RowPacker,
+    layout: Layout,
+    offset: int,
+    now: float,
+    tags: tuple[str, ...],
+    numbers: Sequence[Any],
+    step: Any,
+    notify: Notify,
+) -> list[bytes]:
+    """A `Call.pack`. The queue may ask for some of the tags only."""
+    layout = layout if len(tags) == len(layout.tags) else packer.layout(tags)
+    return [packer.row(layout, numbers, step_after(step, offset, "the step"), now, notify)]
+
+
+def _rows(
+    packer: RowPacker,
+    times: Array | float,
+    tags: tuple[str, ...],
+    columns: Sequence[Array],
+    steps: Array,
+    notify: Notify,
+) -> list[bytes]:
+    """The same for a series."""
+    return packer.rows(tags, columns, as_steps(steps, "the steps"), times, notify)

@@ -34,7 +34,7 @@ class SystemMetrics:
         options = dataclasses.replace(run, directory=directory, raises=False)
         self._scheduler = Scheduler()
         self._buffer = Buffer(options, self._scheduler)
-        self._scalars = Scalars(self._buffer, TagBook(), 0, options.flush_secs)
+        self._scalars = Scalars(self._buffer, TagBook(), 0, options)
         self._failed: set[str] = set()
         last = RunInfo(directory).refresh().last_step
         self._step = -1 if last is None else last

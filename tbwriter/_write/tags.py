@@ -1,9 +1,9 @@
 """What a run's writer remembers about its tags."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from tbwriter._errors import BadValueError, warn
+from tbwriter._errors import BadValueError
 
 SCALARS = "scalars"
 _FLOAT32_LIMIT = 2.0**128 - 2.0**103  # from here on, a number rounds to infinity
@@ -28,7 +28,7 @@ class TagBook:
                 )
         self._kinds.update(new)
 
-    def narrow(self, tag: str, number: float, *, kept: bool = False) -> float:
+    def narrow(self, tag: str, number: float, warn: Callable[[str], None], *, kept: bool) -> float:
         """Bring a number into float32's range. `kept` says that its float64 is stored too."""
         if not _FLOAT32_LIMIT <= abs(number) < math.inf:
             return number

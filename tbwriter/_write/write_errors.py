@@ -4,14 +4,24 @@ Writes fail on any thread, but are only ever reported on the caller's: as an err
 `on_error="warn"` as a warning.
 """
 
-from tbwriter._errors import storage_error, warn
+from typing import NamedTuple
+
+from tbwriter._errors import DeviceError, listing, storage_error, warn
 from tbwriter._signals import ignoring
+
+
+class LostValues(NamedTuple):
+    """The tags of one call whose values a device failed to give, and why."""
+
+    tags: tuple[str, ...]
+    cause: Exception
 
 
 class WriteErrors:
     def __init__(self, directory: str, *, raises: bool) -> None:
         self._directory, self._raises = directory, raises
         self.failure: OSError | None = None  # why the last write failed, if it did
+        self.lost_values: list[LostValues] = []  # not reported yet
         self._to_raise: OSError | None = None
         self._warned = False  # of the present failure
         self._notices: list[str] = []
@@ -71,6 +81,8 @@ class WriteErrors:
         while self._notices:
             with ignoring(IndexError):  # another thread took it
                 warn(self._notices.pop(0))
+        if self.lost_values:
+            self._report_lost_values()
         if (error := self._to_raise) is None:
             return
         self._to_raise = None
@@ -82,6 +94,18 @@ class WriteErrors:
         else:
             fate = "the unwritten points wait in memory for the next call or flush"
         raise storage_error(f"{self._cause(error)}; {fate}", error) from error
+
+    def _report_lost_values(self) -> None:
+        lost = self.lost_values[:]
+        del self.lost_values[: len(lost)]
+        if not lost:  # another thread took them
+            return
+        tags = list(dict.fromkeys(tag for each in lost for tag in each.tags))
+        calls = "an earlier call" if len(lost) == 1 else f"{len(lost)} earlier calls"
+        message = f"the device gave no point for {listing(tags)} in {calls}: {lost[0].cause}"
+        if self._raises:
+            raise DeviceError(message) from lost[0].cause
+        warn(message)
 
     def _warn_of_given_up(self) -> None:
         if self._given_up > self._given_up_reported and not self._raises:

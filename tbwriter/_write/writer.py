@@ -7,10 +7,9 @@ lacks.
 
 import dataclasses
 import os
-import reprlib
-import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from math import isfinite
 from time import time
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
@@ -18,25 +17,28 @@ import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from tbwriter._errors import BadTypeError, for_each, warn
+from tbwriter._errors import BadTypeError, warn
 from tbwriter._format.hparams import plain_hparams
 from tbwriter._format.kinds import audio, embedding, graph, histogram, image, mesh, pr_curve, text
 from tbwriter._format.kinds.layout import layout_value
 from tbwriter._format.kinds.tensor import plain_tensor
-from tbwriter._format.scalar_encoder import ROW
+from tbwriter._format.scalar_rows import DOUBLE_ROW, ROW
 from tbwriter._passwords import hide_passwords
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import StrPath, as_location
-from tbwriter._values import PLAIN_NUMBERS, REFUSALS, as_float, as_step, as_tag, flatten
+from tbwriter._values import PLAIN_NUMBERS, as_step, as_tag
 from tbwriter._write import messages
 from tbwriter._write.buffer_states import State
+from tbwriter._write.curves import leaves_of
 from tbwriter._write.hparams import add_hparams
 from tbwriter._write.options import DEFAULT_FLUSH_SECS, choose_log_dir, make_options
 from tbwriter._write.pickles import heritage_in
 from tbwriter._write.projector import store_embedding
 from tbwriter._write.run_writer import RunWriter
-from tbwriter._write.scalars import as_value, check_moment
+from tbwriter._write.scalars import NOT_FAST, check_moment
+from tbwriter._write.silent_ranks import fetches_only_to_write
 from tbwriter._write.sub_runs import check_sub_run_name
+from tbwriter._write.torch_compile import not_compiled, tell_torch
 
 if TYPE_CHECKING:
     from tbwriter._write.file_writer import AllWriters, FileWriter
@@ -44,7 +46,7 @@ if TYPE_CHECKING:
 _Self = TypeVar("_Self", bound="SummaryWriter")
 _Value = TypeVar("_Value")
 
-_pack_row = ROW.pack
+_pack_row, _pack_double_row = ROW.pack, DOUBLE_ROW.pack
 
 
 class _Overridable(Generic[_Value]):
@@ -62,6 +64,7 @@ def run_of(writer: "SummaryWriter") -> RunWriter:
     return writer._tbwriter_run  # noqa: SLF001
 
 
+@not_compiled
 class SummaryWriter:
     """Writes a run for TensorBoard, with the methods of `torch.utils.tensorboard.SummaryWriter`.
 
@@ -122,6 +125,7 @@ class SummaryWriter:
             options, self.purge_step, status=status, provenance=provenance, system=system_metrics
         )
         self._tbwriter_scalars = self._tbwriter_run.scalars
+        tell_torch()
 
     def add_scalar(
         self,
@@ -132,26 +136,49 @@ class SummaryWriter:
         new_style: bool = False,
         double_precision: bool = False,
     ) -> None:
-        """Log one number: a Python or NumPy number, or a one-element array or tensor.
+        """Log one number.
 
-        It is stored as float32. `double_precision` stores the float64 too, for `read_tb`.
-        `new_style` stores it as a tensor, as TensorFlow 2 does.
+        Args:
+            tag: any text that is not empty. TensorBoard groups charts by what precedes a "/".
+            scalar_value: a Python or NumPy number, or a one-element array or tensor. It is stored
+                as float32.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            walltime: seconds since the epoch; by default now.
+            new_style: stores it as a tensor, as TensorFlow 2 does.
+            double_precision: stores the float64 too, for `read_tb`.
         """
-        scalars = self._tbwriter_scalars
-        if type(scalar_value) is not float and type(scalar_value) not in PLAIN_NUMBERS:
-            scalar_value = as_value(tag, scalar_value)
-        if walltime is None and not new_style and not double_precision:
-            try:
-                row = _pack_row(time(), global_step, scalars.ids[tag], scalar_value)
-            except (KeyError, struct.error, *REFUSALS) as error:
-                # It is a new tag, or something that the careful path must convert or name.
-                reraise_interrupt(error)
+        scalars, value, step = self._tbwriter_scalars, scalar_value, global_step
+        try:
+            if double_precision:
+                tag_id = scalars.double_ids[tag]
             else:
-                rows = scalars.rows
-                rows.append(row)
-                if len(rows) > scalars.machine.limit:
-                    scalars.buffer.attend()
-                return
+                tag_id = scalars.tensor_ids[tag] if new_style else scalars.ids[tag]
+            if type(value) is not float and type(value) not in PLAIN_NUMBERS:
+                value = scalars.readers[type(value)](value)
+            if type(step) is not int:
+                if step is None:
+                    step = 0
+                elif type(step) in PLAIN_NUMBERS:
+                    step = int(step)
+                else:
+                    step = int(scalars.readers[type(step)](step))
+            if walltime is None:
+                now: float | None = time()
+            else:
+                now = walltime if type(walltime) in PLAIN_NUMBERS and isfinite(walltime) else None
+            if double_precision:
+                row = _pack_double_row(now, step, tag_id, value, value)
+            else:
+                row = _pack_row(now, step, tag_id, value)
+        except NOT_FAST as error:
+            # It is a new tag, or something that the careful path must convert or name.
+            reraise_interrupt(error)
+        else:
+            rows = scalars.rows
+            rows.append(row)
+            if len(rows) > scalars.machine.limit:
+                scalars.buffer.attend()
+            return
         scalars.add(tag, scalar_value, global_step, walltime, new_style, double_precision)
 
     def log(
@@ -175,6 +202,20 @@ class SummaryWriter:
         """
         self._tbwriter_scalars.log(values, step, walltime, prefix, double_precision)
 
+    def log_series(
+        self, values: Any, steps: Any, *, prefix: str = "", double_precision: bool = False
+    ) -> None:
+        """Log several curves that share their steps, such as the metrics that `lax.scan` returns.
+
+        Args:
+            values: a tree as for `log`, whose leaves are one-dimensional arrays or lists of
+                plain numbers.
+            steps: an array, a list or a `range`, as long as each leaf.
+            prefix: goes in front of each tag as it is, as in `"eval/"`.
+            double_precision: stores each float64 too, for `read_tb`.
+        """
+        self._tbwriter_scalars.log_series(values, steps, prefix, double_precision)
+
     def add_series(
         self,
         tag: str,
@@ -184,7 +225,15 @@ class SummaryWriter:
         walltimes: Any = None,
         double_precision: bool = False,
     ) -> None:
-        """Log a whole curve. `steps` is an array or a `range`, as long as `values`."""
+        """Log a whole curve.
+
+        Args:
+            tag: as for `add_scalar`.
+            values: a one-dimensional array, tensor or list.
+            steps: an array, a list or a `range`, as long as `values`.
+            walltimes: seconds since the epoch for each point; by default now for all.
+            double_precision: stores each float64 too, for `read_tb`.
+        """
         self._tbwriter_scalars.add_series(tag, values, steps, walltimes, double_precision)
 
     def add_scalars(
@@ -194,15 +243,17 @@ class SummaryWriter:
         global_step: Any = None,
         walltime: float | None = None,
     ) -> None:
-        """Draw several curves in one chart. Each goes to a sub-run, `<main_tag>_<key>`."""
-        tag = as_tag(main_tag)
-        step, walltime = check_moment(tag, global_step, walltime)
-        curves = [
-            (check_sub_run_name(f"{tag.replace('/', '_')}_{key}"), value)
-            for key, value in _numbers(tag_scalar_dict, "tag_scalar_dict").items()
-        ]
-        sub_run = self._tbwriter_run.sub_run
-        for_each(curves, lambda curve: sub_run(curve[0]).scalars.add(tag, curve[1], step, walltime))
+        """Draw several curves in one chart. Each goes to a sub-run, `<main_tag>_<key>`.
+
+        Args:
+            main_tag: the chart's tag.
+            tag_scalar_dict: a number for each curve's key, which is text or an integer.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            walltime: seconds since the epoch; by default now.
+        """
+        run = self._tbwriter_run
+        if not run.curves.add_quickly(main_tag, tag_scalar_dict, global_step, walltime):
+            run.curves.add(main_tag, tag_scalar_dict, global_step, walltime, run.sub_run)
 
     def add_hparams(
         self,
@@ -218,19 +269,22 @@ class SummaryWriter:
         `hparam_domain_discrete` has no effect; the dashboard finds the values that occur.
         """
         step = None if global_step is None else as_step(global_step, "global_step")
-        metrics = _numbers({} if metric_dict is None else metric_dict, "metric_dict")
+        metrics = leaves_of({} if metric_dict is None else metric_dict, "metric_dict")
+        metrics = self._tbwriter_scalars.fetch(metrics)
         # With torch, people name the run's own directory to keep it from making a sub-run.
         run, named = self._tbwriter_run, as_location(str(run_name or "."), "run_name")
         here = os.path.normpath(named) in (".", os.path.normpath(run.options.directory))
         name = None if here else check_sub_run_name(str(run_name))
         add_hparams(run, plain_hparams(hparam_dict), metrics, step, name)
 
+    @fetches_only_to_write
     def add_tensor(
         self, tag: str, tensor: Any, global_step: Any = None, walltime: float | None = None
     ) -> None:
         """Store an array of any shape, for `read_summaries`."""
         self._tbwriter_run.add_value(plain_tensor(as_tag(tag), tensor), global_step, walltime)
 
+    @fetches_only_to_write
     def add_histogram(
         self,
         tag: str,
@@ -247,6 +301,7 @@ class SummaryWriter:
         value = histogram.histogram(as_tag(tag), values, bins, max_bins)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
+    @fetches_only_to_write
     def add_histogram_raw(
         self,
         tag: str,
@@ -265,6 +320,7 @@ class SummaryWriter:
         value = histogram.raw_histogram(as_tag(tag), totals, bucket_limits, bucket_counts)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
+    @fetches_only_to_write
     def add_image(
         self,
         tag: str,
@@ -277,6 +333,7 @@ class SummaryWriter:
         value = image.image(as_tag(tag), img_tensor, dataformats)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
+    @fetches_only_to_write
     def add_images(
         self,
         tag: str,
@@ -289,6 +346,7 @@ class SummaryWriter:
         value = image.image(as_tag(tag), img_tensor, dataformats)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
+    @fetches_only_to_write
     def add_image_with_boxes(
         self,
         tag: str,
@@ -318,6 +376,7 @@ class SummaryWriter:
         value = image.figure(as_tag(tag), figure, close)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
+    @fetches_only_to_write
     def add_video(
         self,
         tag: str,
@@ -330,6 +389,7 @@ class SummaryWriter:
         value = image.video(as_tag(tag), vid_tensor, fps)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
+    @fetches_only_to_write
     def add_audio(
         self,
         tag: str,
@@ -348,6 +408,7 @@ class SummaryWriter:
         """Log Markdown under `<tag>/text_summary`."""
         self._tbwriter_run.add_value(text.text(as_tag(tag), text_string), global_step, walltime)
 
+    @fetches_only_to_write
     def add_pr_curve(
         self,
         tag: str,
@@ -362,6 +423,7 @@ class SummaryWriter:
         value = pr_curve.pr_curve(as_tag(tag), labels, predictions, num_thresholds, weights)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
+    @fetches_only_to_write
     def add_pr_curve_raw(
         self,
         tag: str,
@@ -397,6 +459,7 @@ class SummaryWriter:
         """`tags` are those of the value, the lower bound and the upper bound."""
         self.add_custom_scalars({category: {title: ["Margin", tags]}})
 
+    @fetches_only_to_write
     def add_mesh(
         self,
         tag: str,
@@ -413,6 +476,7 @@ class SummaryWriter:
         event = Event(wall_time=walltime, step=step, summary=Summary(value=values))
         self._tbwriter_run.add_event(event)
 
+    @fetches_only_to_write
     def add_embedding(
         self,
         mat: Any,
@@ -563,12 +627,7 @@ class SummaryWriter:
             setattr(self, name, value)
         self._tbwriter_run = RunWriter(heritage)
         self._tbwriter_scalars = self._tbwriter_run.scalars
+        tell_torch()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({hide_passwords(repr(self.log_dir))})"
-
-
-def _numbers(values: Any, argument: str) -> dict[str, float]:
-    if not isinstance(values, Mapping):
-        raise BadTypeError(f"{argument} must be a mapping, not {reprlib.repr(values)}")
-    return {as_tag(tag): as_float(value, f"the value of {tag!r}") for tag, value in flatten(values)}

@@ -2,11 +2,13 @@
 
 import math
 import random
+from itertools import chain
 
 import numpy as np
 import pytest
 
 from tbwriter._format import scalar_encoder as encoder
+from tbwriter._format import scalar_rows
 from tbwriter._format.scalar_encoder import RowEncoder, Style
 from tests.support.records import parse, record, scalar
 
@@ -26,29 +28,48 @@ def random_value(rng):
 
 
 def facts(event):
-    (value,) = event.summary.value
-    number = value.tensor.float_val[0] if value.HasField("tensor") else value.simple_value
-    return value.tag, event.wall_time, event.step, repr(number)
+    for value in event.summary.value:
+        number = value.tensor.float_val[0] if value.HasField("tensor") else value.simple_value
+        yield value.tag, event.wall_time, event.step, repr(number), *value.tensor.double_val
 
 
 @pytest.mark.parametrize("bits", [1, 7, 8, 14, 15, 22, 29, 36, 43, 50, 57, 63, 64])
 @pytest.mark.parametrize(("rows", "widest"), [(3, 1), (3, 5), (300, 1), (80, 9)])
-def test_rows(bits, rows, widest):
+@pytest.mark.parametrize("doubles", [0, 0.5, 1])
+def test_rows(bits, rows, widest, doubles):
     rng, subject = random.Random(bits * rows), RowEncoder()
-    tags = []
+    tags = {False: [], True: []}
     for _ in range(2):  # the second batch brings tags that the templates do not have yet
-        for tag in [random_tag(rng) for _ in range(12)]:
-            tags.append((tag, subject.add_tag(tag, rng.choice([Style.SIMPLE, Style.TENSOR]))))
+        for tag in [random_tag(rng)[: 40 if bits % 2 else 400] for _ in range(12)]:
+            style = rng.choice([Style.SIMPLE, Style.TENSOR])
+            tags[False].append((tag, subject.add_tag(tag, style)))
+            tags[True].append((tag, subject.add_tag(tag, Style.DOUBLE)))
         packed, expected = [], []
         for _ in range(rows):
-            chosen = rng.sample(tags, rng.randint(1, widest))
+            double = rng.random() < doubles
+            names, ids = zip(*rng.sample(tags[double], rng.randint(1, widest)), strict=True)
             time, step = rng.uniform(-1e9, 2e9), random_step(rng, bits)
-            values = [random_value(rng) for _ in chosen]
-            ids = encoder.pack_ids([tag_id for _, tag_id in chosen])
-            packed.append(encoder.row_format(len(chosen)).pack(time, step, ids, *values))
-            expected += [(t, time, step, repr(v)) for (t, _), v in zip(chosen, values, strict=True)]
-        assert list(map(facts, parse(subject.encode(packed)))) == expected
-        assert encoder.count_points(packed) == len(expected)
+            values = [random_value(rng) for _ in ids]
+            wide = [[rng.random()] * double for _ in ids]
+            pack = scalar_rows.row_format(len(ids), double).pack
+            packed.append(pack(time, step, scalar_rows.pack_ids(ids), *values, *chain(*wide)))
+            points = zip(names, values, wide, strict=True)
+            expected.append([(tag, time, step, repr(value), *w) for tag, value, w in points])
+        assert [list(facts(event)) for event in parse(subject.encode(packed))] == expected
+        assert scalar_rows.count_points(packed) == sum(map(len, expected))
+
+
+@pytest.mark.parametrize("double", [False, True])
+def test_a_very_wide_row_becomes_several_events(double):
+    subject, count = RowEncoder(), 2 * scalar_rows.MOST_POINTS + 1
+    ids = [subject.add_tag(str(i), Style.DOUBLE if double else Style.SIMPLE) for i in range(count)]
+    pack, values = scalar_rows.row_format(count, double).pack, list(map(float, range(count)))
+    events = parse(
+        subject.encode([pack(1.5, 7, scalar_rows.pack_ids(ids), *values * (1 + double))])
+    )
+    assert [len(event.summary.value) for event in events] == [2000, 2000, 1]
+    expected = [(str(i), 1.5, 7, repr(v), *[v] * double) for i, v in enumerate(values)]
+    assert list(chain(*map(facts, events))) == expected
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -61,7 +82,9 @@ def test_series(seed):
     doubles = np.array([rng.random() for _ in range(count)]) if seed % 3 == 0 else None
     events = parse(encoder.encode_series(tag, times, steps, values, doubles))
     columns = np.broadcast_to(times, count).tolist(), steps.tolist(), map(repr, values.tolist())
-    assert list(map(facts, events)) == [(tag, *row) for row in zip(*columns, strict=True)]
+    assert [next(facts(event))[:4] for event in events] == [
+        (tag, *row) for row in zip(*columns, strict=True)
+    ]
     if doubles is not None:
         assert [e.summary.value[0].tensor.double_val[0] for e in events] == doubles.tolist()
 
@@ -69,7 +92,7 @@ def test_series(seed):
 def test_records_are_byte_for_byte_those_of_protobuf():
     subject = RowEncoder()
     tag_id = subject.add_tag("loss", Style.SIMPLE)
-    rows = [encoder.ROW.pack(1.5, step, tag_id, 0.25) for step in range(200, 400)]
+    rows = [scalar_rows.ROW.pack(1.5, step, tag_id, 0.25) for step in range(200, 400)]
     expected = [record(scalar("loss", 0.25, step)) for step in range(200, 400)]
     assert subject.encode(rows) == b"".join(expected)
     assert subject.encode(rows[:2]) == b"".join(expected[:2])

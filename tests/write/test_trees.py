@@ -107,3 +107,40 @@ def test_a_bad_tree_is_refused_whole(tmp_path, tree, options, message):
     with SummaryWriter(tmp_path) as writer, pytest.raises(tbwriter.Error, match=message):
         writer.log(tree, **options)
     assert points_in(tmp_path) == []
+
+
+@pytest.mark.parametrize("length", [1, 3, 30_000])
+@pytest.mark.parametrize("double", [False, True])
+def test_log_series(tmp_path, length, double):
+    curve = np.random.default_rng(0).random(length)
+    tree = Metrics(Losses(curve, curve.tolist()), [np.arange(length), {3: (True,) * length}])
+    with SummaryWriter(tmp_path) as writer:
+        writer.log_series(tree, range(5, 5 + length), prefix="x/", double_precision=double)
+        writer.log_series({"alone": curve}, np.arange(5, 5 + length), double_precision=double)
+        writer.log_series({"empty": []}, [])
+        writer.log({"next": 1})
+    run, stored = read_tb(tmp_path), curve if double else curve.astype(np.float32)
+    expected = dict.fromkeys(["x/losses/actor", "x/losses/critic", "alone"], stored)
+    expected |= {"x/layers/0": np.arange(length), "x/layers/1/3": np.ones(length)}
+    assert set(run) == {*expected, "next"} and run["next"].step.tolist() == [5 + length]
+    for tag, values in expected.items():
+        assert np.array_equal(run[tag].value, values)
+        assert np.array_equal(run[tag].step, np.arange(5, 5 + length))
+
+
+@pytest.mark.parametrize(
+    ("tree", "steps", "message"),
+    [
+        ({"a": [1, 2], "b": [1]}, [0, 1], "'b' must be one-dimensional and of equal length"),
+        ({"a": [1, 2], "b": np.ones((2, 2))}, [0, 1], r"'b' must be one-dim.*\(2, 2\)"),
+        ({"a": [1, 2], "b": 3}, [0, 1], "'b' must be one-dimensional"),
+        ({"a": [1, 2], "b": np.array(["x", "y"])}, [0, 1], "'b' must hold real numbers"),
+        ({"a": [1, 2]}, range(2**70), "more steps"),
+        ({"a": [1, 2]}, [0, float("nan")], "steps of 'a'"),
+        ([1, 2], [0, 1], "must be a mapping"),
+    ],
+)
+def test_a_bad_tree_of_series_is_refused_whole(tmp_path, tree, steps, message):
+    with SummaryWriter(tmp_path) as writer, pytest.raises(tbwriter.Error, match=message):
+        writer.log_series(tree, steps)
+    assert points_in(tmp_path) == []

@@ -1,0 +1,67 @@
+"""`add_scalars`: one tag, with a sub-run for each curve."""
+
+from collections.abc import Callable, Mapping
+from time import time
+from typing import Any
+
+from tbwriter._errors import BadTypeError, for_each
+from tbwriter._format.scalar_rows import ROW
+from tbwriter._signals import reraise_interrupt
+from tbwriter._values import PLAIN_NUMBERS, as_tag, brief, flatten
+from tbwriter._write.scalars import NOT_FAST, Scalars, check_moment
+from tbwriter._write.sub_runs import check_sub_run_name
+
+_pack_row = ROW.pack
+
+
+class Curves:
+    """The curves of one run's charts."""
+
+    def __init__(self, scalars: Scalars) -> None:
+        self._own = scalars
+        self._charts: dict[str, dict[Any, Scalars]] = {}  # by tag, and by a flat mapping's key
+
+    def add_quickly(self, tag: str, values: Any, step: Any, walltime: Any) -> bool:
+        """Log plain numbers to known curves. Says whether that was the case."""
+        if type(values) is not dict or type(step) is not int or walltime is not None:
+            return False
+        now, points = time(), []
+        try:
+            chart = self._charts[tag]
+            for key, value in values.items():
+                if type(value) not in PLAIN_NUMBERS:
+                    return False
+                scalars = chart[key]
+                if len(scalars.rows) >= scalars.machine.limit:
+                    return False  # it is time to attend to that buffer, which may raise
+                points.append((scalars.rows, _pack_row(now, step, scalars.ids[tag], value)))
+        except NOT_FAST as error:
+            reraise_interrupt(error)
+            return False
+        for rows, row in points:
+            rows.append(row)
+        return True
+
+    def add(
+        self, tag: str, values: Any, step: Any, walltime: Any, sub_run: Callable[[str], Any]
+    ) -> None:
+        """Log by the careful path. `sub_run` gives the `RunWriter` of a name."""
+        tag = as_tag(tag)
+        _, walltime = check_moment(tag, 0, walltime)
+        leaves = leaves_of(values, "tag_scalar_dict")
+        names = [check_sub_run_name(f"{tag.replace('/', '_')}_{key}") for key in leaves]
+        numbers, step = self._own.take(list(leaves), leaves.values(), step, name=repr(tag))
+        for_each(
+            zip(names, numbers, strict=True),
+            lambda curve: sub_run(curve[0]).scalars.add_taken(tag, curve[1], step, walltime),
+        )
+        if not any(isinstance(value, Mapping) for value in values.values()):
+            curves = (sub_run(name).scalars for name in names)
+            if len(names) == len(values):  # unless two keys, such as 1 and "1", share a curve
+                self._charts.setdefault(tag, {}).update(zip(values, curves, strict=True))
+
+
+def leaves_of(values: Any, argument: str) -> dict[str, Any]:
+    if not isinstance(values, Mapping):
+        raise BadTypeError(f"{argument} must be a mapping, not {brief(values)}")
+    return {as_tag(tag): value for tag, value in flatten(values)}
