@@ -47,9 +47,8 @@ def count_files() -> list[list[str]]:
     for days, period in ((1, "day"), (7, "week")):
         with harness.scratch() as mount, mock.patch.dict(os.environ, TBWRITER_BUCKET_MOUNTS=mount):
             log_for(days, mount)
-            rows.append(
-                [f"Files on a bucket mount, for a {period}", str(len(os.listdir(mount))), ""]
-            )
+            files = len(os.listdir(mount))
+        rows.append([f"Files on a bucket mount, for a {period}", str(files), ""])
     return rows
 
 
@@ -102,9 +101,7 @@ def read_many_objects() -> list[list[str]]:
         tail, rows = tbwriter.Tail(run), []
         harness.check(tail.poll(), TAGS, points)
         for name, work in {
-            f"Reading {OBJECTS:,} objects": lambda: harness.check(
-                tbwriter.read_tb(run), TAGS, points
-            ),
+            f"Reading {OBJECTS:,} objects": lambda: tbwriter.read_tb(run),
             "An idle poll of them": tail.poll,
             "Listing them, with s3fs alone": lambda: fsspec.filesystem("s3").ls(run, refresh=True),
         }.items():

@@ -17,6 +17,7 @@ from tbwriter._storage.store import Entry, Read, Store, parts_of, reading
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "created", "modify")
 # These empty a file before they write it again, so an upload that breaks off would lose it.
 _OVERWRITE_IN_PLACE = ("ftp", "smb", "hdfs", "arrow_hdfs", "webhdfs", "webHDFS")
+_FTP_MISSING = ("550", "553")  # replies to an upload into a directory that does not exist
 _SMALL_BLOCK, _BIG_BLOCK = 1 << 16, 1 << 24
 
 
@@ -167,9 +168,10 @@ def _entries(filesystem: Any, path: str) -> list[Entry]:
 def _put(filesystem: Any, path: str, content: bytes) -> None:
     try:
         filesystem.pipe_file(path, content)
-    except FileNotFoundError as error:
+    except Exception as error:
         reraise_interrupt(error)
-        if filesystem.async_impl:  # an object store: the bucket is missing
+        is_missing = isinstance(error, FileNotFoundError) or str(error).startswith(_FTP_MISSING)
+        if filesystem.async_impl or not is_missing:  # what an object store misses is the bucket
             raise
         filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
         filesystem.pipe_file(path, content)

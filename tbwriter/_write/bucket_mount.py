@@ -18,7 +18,8 @@ from tbwriter._storage.disk import make_directory
 from tbwriter._write.destination import Destination, Notify
 from tbwriter._write.signal_safe import Version, write_and_drop
 
-SHORTEST_INTERVAL, LONGEST_INTERVAL = 60.0, 1800.0
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 55.0, 1800.0
+_TICK = 30.0  # the timer comes that often
 _SHARE_OF_AGE = 0.1  # of its time so far, a job that is killed loses this much at most
 _MANY_FILES = 500
 
@@ -52,6 +53,7 @@ class BucketMount(Destination):
         self._version = Version()
         self._began = self._due = time.monotonic()
         self._count = 0
+        self.delay = _LONGEST_INTERVAL if paced else 0.0
 
     def open(self) -> None:
         with self._lock:
@@ -127,8 +129,8 @@ class BucketMount(Destination):
 
     def _note_stored(self) -> None:
         now = time.monotonic()
-        interval = min(_SHARE_OF_AGE * (now - self._began), LONGEST_INTERVAL)
-        self._due = now + interval - SHORTEST_INTERVAL / 2  # the timer comes that often
+        interval = max(_SHARE_OF_AGE * (now - self._began), _SHORTEST_INTERVAL)
+        self._due = now + min(interval, _LONGEST_INTERVAL) - _TICK
         self._count += 1
         if self._count == _MANY_FILES:
             self._notify(

@@ -21,6 +21,9 @@ class Destination:
     batch = 1 << 18
     """How many bytes are worth a write before its time is due."""
 
+    delay = 0.0
+    """How many seconds beyond `flush_secs` a record may wait until `is_due`."""
+
     def __init__(self, backlog: bytearray) -> None:
         self._backlog = backlog
         self._lock = threading.RLock()
@@ -37,7 +40,7 @@ class Destination:
         self._backlog.clear()
 
     def is_due(self) -> bool:
-        """Whether the timer should write now. Any other write is made regardless."""
+        """Whether a write that nobody asked for, such as the timer's, should be made now."""
         return True
 
     def write_directly(self, records: Encoded) -> bool:

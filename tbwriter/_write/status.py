@@ -55,7 +55,7 @@ class Attempt:
         self._fields: dict[str, Any] = {
             "attempt": os.urandom(8).hex(),
             "start": time.time(),
-            "timeout": _MISSED_HEARTBEATS * self._period,
+            "timeout": _MISSED_HEARTBEATS * self._period + buffer.destination.delay,
             "process": this_process(),
         }
         self._recorded: Ending | None = None

@@ -14,7 +14,7 @@ from tbwriter._text.progress_file import Header, append_row, take_over
 from tbwriter._text.text_file import TextFile
 from tbwriter._values import as_plain, as_step
 from tbwriter._write.any_value import add_any
-from tbwriter._write.writer import SummaryWriter
+from tbwriter._write.writer import SummaryWriter, run_of
 
 FORMATS = ("stdout", "log", "csv", "json", "tensorboard")
 _WIDEST = 23
@@ -130,7 +130,8 @@ class TensorBoardOutputFormat(KVWriter):
         step = as_step(self.step, "step")
         self.step = step + 1
         for_each(kvs.items(), lambda item: add_any(self.writer, str(item[0]), item[1], step))
-        self.writer.flush()
+        if run_of(self.writer).buffer.destination.is_due():  # on a bucket mount, it makes a file
+            self.writer.flush()
 
     def close(self) -> None:
         self.writer.close()

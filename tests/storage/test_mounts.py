@@ -7,7 +7,8 @@ import time
 import numpy as np
 import pytest
 
-from tbwriter import SummaryWriter, read_tb, start_run
+from tbwriter import SummaryWriter, logger, read_tb, start_run
+from tbwriter._read import status
 from tbwriter._storage import is_on_bucket_mount, mounts
 from tbwriter._write import bucket_mount
 from tbwriter._write.writer import run_of
@@ -88,6 +89,23 @@ def test_the_timer_slows_down_so_that_a_week_makes_few_files(mount, monkeypatch)
                 last_stored = Clock.now
     assert last_stored > Clock.now - 1800 and len(os.listdir(mount)) < 450
     assert len(read_tb(mount)["x"]) == 7 * 2880 - 1
+
+
+def test_a_run_does_not_look_killed_between_two_files(mount, monkeypatch):
+    monkeypatch.setattr(status, "is_alive", lambda process: None)  # as from another host
+    with SummaryWriter(mount, status=True):
+        now = time.time()
+        for minutes, expected in ((31, "running"), (36, "killed")):
+            monkeypatch.setattr(time, "time", lambda minutes=minutes: now + 60 * minutes)
+            assert read_tb(mount).status == expected
+
+
+def test_the_loggers_dumps_wait_for_the_timer(mount):
+    output = logger.make_output_format("tensorboard", mount)
+    for _ in range(10):
+        output.writekvs({"x": 1})
+    output.close()
+    assert len(list(mount.rglob("*tfevents*"))) == 2 and len(read_tb(mount)["x"]) == 10
 
 
 def test_a_given_flush_secs_holds(mount):
