@@ -14,6 +14,7 @@ from tbwriter._format.restarts import with_smaller_sizes
 from tbwriter._read.audit import audit
 from tbwriter._read.event_file import EventFile
 from tbwriter._series import Damage
+from tbwriter._storage import fetching_ahead
 from tbwriter._storage.disk import make_directory
 
 
@@ -36,7 +37,7 @@ def repair_run(files: Iterable[str], directory: str) -> Iterator[Damage]:
     make_directory(directory)
     stretches: dict[str, list[_Stretch]] = {}
     listings = []
-    for location in files:
+    for location in fetching_ahead(files):
         name = os.path.basename(location)
         stretches[name] = []
         with open(os.path.join(directory, name), "xb") as copy:

@@ -16,23 +16,27 @@ from tbwriter._read.restarts import ANY_STEP, Cut, Plan
 from tbwriter._read.run_cursor import Batch, RunCursor
 from tbwriter._series import Damage
 from tbwriter._signals import ignoring
-from tbwriter._storage import event_file_sizes, join
+from tbwriter._storage import fetching_ahead, join, sized_event_files
 
 
 def marks_in(directory: str) -> Iterator[Checkpoint]:
     """A run's marks, the latest first. Files are read only as far back as is asked for."""
-    names: list[str] = []
-    with ignoring(OSError):
-        names = list(event_file_sizes(directory))
-    for name in reversed(names):
-        for mark in reversed(list(_marks_in_file(join(directory, name)))):
+    files = _files_by_name(directory)
+    for location in fetching_ahead(reversed(files.values())):
+        for mark in reversed(list(_marks_in_file(location))):
             # In a copy with other file names, the positions mean nothing.
-            if not (ends := mark.ends.get(".")) or not ends.keys().isdisjoint(names):
+            if not (ends := mark.ends.get(".")) or not ends.keys().isdisjoint(files):
                 yield mark
 
 
 def latest_mark(directory: str, step: int) -> Checkpoint | None:
     return next((mark for mark in marks_in(directory) if mark.step == step), None)
+
+
+def _files_by_name(directory: str) -> dict[str, str]:
+    with ignoring(OSError):
+        return {os.path.basename(file): file for file in sized_event_files(directory)}
+    return {}
 
 
 def _marks_in_file(location: str) -> Iterator[Checkpoint]:
@@ -61,7 +65,8 @@ def highest_step_before(
     directory: str, names: Iterable[str], offsets: Mapping[str, int]
 ) -> int | None:
     """The highest step that is left if files are cut at `offsets`, hyperparameters aside."""
-    files, cursor = [join(directory, name) for name in names], RunCursor()
+    listed, cursor = _files_by_name(directory), RunCursor()
+    files = [listed.get(name) or join(directory, name) for name in names]
 
     def with_cuts(plan: Plan) -> Plan:
         cuts = {name: Cut(ANY_STEP, offset, math.inf) for name, offset in offsets.items()}

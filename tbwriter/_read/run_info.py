@@ -22,7 +22,7 @@ from tbwriter._read.tag_filter import TagFilter
 from tbwriter._read.trends import Trends
 from tbwriter._series import Damage, Series
 from tbwriter._signals import ignoring
-from tbwriter._storage import event_files, sized_event_files, store_of
+from tbwriter._storage import event_files, fetching_ahead, sized_event_files, store_of
 
 
 class RunInfo:
@@ -62,7 +62,7 @@ class RunInfo:
     def first_hparams(self) -> tuple[dict[str, Any], Event] | None:
         """The first set and the event that holds it. Nothing after it is read."""
         name = HPARAMS_TAG.encode()
-        for location in self._files():
+        for location in fetching_ahead(self._files()):
             for records in EventFile(location).read_new():
                 if isinstance(records, Damage) or name not in records.data:
                     continue

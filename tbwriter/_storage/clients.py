@@ -53,6 +53,8 @@ def _has_a_host(filesystem: Any) -> bool:
 
 def _as_os_error(error: Exception, url: str) -> OSError:
     text = explain(error, url)
+    if isinstance(error, KeyError) and len(protocols(url)) > 1:  # archives, in older fsspec
+        return FileNotFoundError(errno.ENOENT, text)
     if not isinstance(error, OSError):
         name = type(error).__name__
         return OSError(text if text == name else f"{name}: {text}")

@@ -8,6 +8,7 @@ from tbwriter._cli.sources import files_by_run
 from tbwriter._read.audit import audit
 from tbwriter._read.event_file import EventFile
 from tbwriter._series import Damage
+from tbwriter._storage import fetching_ahead
 
 EXAMPLE = "runs"
 
@@ -22,7 +23,7 @@ def run(args: Namespace) -> int:
     args.damaged_places = len(unlisted)  # kept there, as `main` needs it if the pipe closes
     for damage in unlisted:
         print(printable(f"damaged: {damage}"))
-    for file in map(EventFile, progress(files, len(files), "file")):
+    for file in map(EventFile, progress(fetching_ahead(files), len(files), "file")):
         for piece in audit(file):
             if isinstance(piece, Damage):
                 args.damaged_places += 1
