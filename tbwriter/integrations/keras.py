@@ -1,26 +1,60 @@
-"""Keras 3, on any backend: `model.fit(..., callbacks=[Callback("runs/model")])`."""
+"""Keras 3, on any backend: `model.fit(..., callbacks=[Callback("runs/model")])`.
 
+Both runs are marked at every epoch's end, under the number of the next epoch, which is the
+`initial_epoch` of a training that goes on from there. `validation` is marked first. So if only
+`train` has a mark, `validation` was begun later, and returns to the mark made when it was empty.
+"""
+
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
 import keras
 
 from tbwriter._errors import for_each
-from tbwriter._storage import StrPath, as_location, join
-from tbwriter._values import as_count, as_step, flatten
-from tbwriter._write.any_value import add_any
-from tbwriter._write.writer import SummaryWriter
+from tbwriter._read.checkpoints import marks_in
+from tbwriter._signals import ignoring
+from tbwriter._storage import StrPath, as_location, event_files, join
+from tbwriter._values import as_count, as_step
+from tbwriter._write.options import choose_log_dir
+from tbwriter._write.writer import SummaryWriter, run_of
+from tbwriter.integrations._batch_order import BatchOrder
+from tbwriter.integrations._metrics import log_metrics
+from tbwriter.integrations._resuming import (
+    Evaluation,
+    find_mark,
+    last_steps,
+    mark,
+    warn_of_earlier_training,
+)
 
 __all__ = ["Callback"]
+
+_EMPTY = -1  # the step of the mark with which `validation` begins
+
+_trained_models: "weakref.WeakSet[Any]" = weakref.WeakSet()  # `compile` makes them look new
 
 
 class Callback(keras.callbacks.Callback):  # type: ignore[misc]
     """Logs metrics to the runs `train` and `validation` below `log_dir`, with Keras's own tags.
 
-    `epoch_*` is logged by epoch and `batch_*` by batch, counted across epochs. `update_freq` is
-    "batch", a number of batches, or "epoch" for no `batch_*`. Other keyword arguments go to the
-    two `SummaryWriter`s.
+    `epoch_*` is logged by epoch and `batch_*` by batch, counted across epochs and calls of `fit`.
+    A `fit` that begins at a later epoch, by `initial_epoch` or `BackupAndRestore`, abandons what
+    was logged from that epoch on.
+
+    Args:
+        log_dir: a path or a URL.
+        update_freq: "batch", a number of batches, or "epoch" for no `batch_*`.
+        writer_options: for the two `SummaryWriter`s. With `non_blocking=True`, Keras fetches
+            each batch's metrics on another thread.
     """
+
+    # A copy that was pickled by an earlier release has none of these.
+    _order: BatchOrder | None = None
+    _begun = False  # whether this `fit` has begun an epoch
+    _epoch = 0  # the next one, as Keras numbers it
+    _epoch_offset = 0  # the epochs that came before Keras's epoch 0
+    _iteration_offset = 0  # the updates that the present optimizer does not know of
 
     def __init__(
         self, log_dir: StrPath = "logs", update_freq: str | int = "batch", **writer_options: Any
@@ -34,45 +68,148 @@ class Callback(keras.callbacks.Callback):  # type: ignore[misc]
         self._writers: dict[str, SummaryWriter] = {}
         self._fitting = False
         self._step = self._epoch_start = 0  # batches done, now and before this epoch
+        self.async_safe = bool(writer_options.get("non_blocking"))
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._fitting = True
+        """Begin a `fit`. Like every hook, it is called by Keras.
+
+        Args:
+            logs: the metrics so far, by name.
+        """
+        self._fitting, self._begun = True, False
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        # A restored optimizer knows how many batches an earlier process did.
-        batches_each = getattr(self.model.optimizer, "gradient_accumulation_steps", None) or 1
-        self._step = self._epoch_start = max(self._step, self._iterations() * batches_each)
+        """At a `fit`'s first epoch, find out where in the run it goes on."""
+        if not self._begun:
+            self._begun = True
+            self._go_on_from(epoch)
+            _trained_models.add(self.model)
+            self._mark(epoch)
+        self._epoch_start, self._order = self._step, BatchOrder()
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        """Note the order of the batches, whose ends may come on several threads."""
+        if self._order is not None:
+            self._order.begin(batch)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        before, self._step = self._step, self._epoch_start + batch + 1
-        if self._every and self._step // self._every > before // self._every:
-            self._log("train", "batch_{}", logs or {}, self._step)
+        """Log `batch_*`, if it is due."""
+        self._order = self._order or BatchOrder()
+        self._order.end(batch, logs or {}, self._log_batch)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Log `epoch_*` and the learning rates, and mark the epoch."""
         logs = logs or {}
         train = {name: value for name, value in logs.items() if not name.startswith("val_")}
         held_out = {name.removeprefix("val_"): logs[name] for name in logs.keys() - train.keys()}
-        rate = getattr(getattr(self.model, "optimizer", None), "learning_rate", None)
-        if rate is not None:
-            train.setdefault("learning_rate", keras.ops.convert_to_tensor(rate))
-        self._log("train", "epoch_{}", train, epoch)
-        self._log("validation", "epoch_{}", held_out, epoch)
+        rates = _learning_rates(getattr(self.model, "optimizer", None))
+        self._log("train", "epoch_{}", rates | train, self._epoch_offset + epoch)
+        self._log("validation", "epoch_{}", held_out, self._epoch_offset + epoch)
+        self._mark(epoch + 1)
 
     def on_test_end(self, logs: Any = None) -> None:
-        self._log("validation", "evaluation_{}_vs_iterations", logs or {}, self._iterations())
-        if not self._fitting:
+        """Log `evaluation_*_vs_iterations`."""
+        tag, step = "evaluation_{}_vs_iterations", self._iteration_offset + self._iterations()
+        if self._fitting:
+            self._log("validation", tag, logs or {}, step)
+        elif logs:
+            metrics = [(tag.format(name), value) for name, value in logs.items()]
+            Evaluation(self._writer("validation")).log(metrics, step)
             self.on_train_end()
 
     def on_train_end(self, logs: Any = None) -> None:
+        """Record that nothing is left to abandon, and close the writers."""
+        if self._fitting and self._begun:
+            self._mark(self._epoch, finished=True)
         self._fitting = False
         for_each(self._writers.values(), SummaryWriter.close)
+
+    def _go_on_from(self, epoch: int) -> None:
+        train, iterations = self._writer("train"), self._iterations()
+        batches_each = getattr(self.model.optimizer, "gradient_accumulation_steps", None) or 1
+        if self._exists("validation"):
+            self._writer("validation")
+        found = find_mark(train, epoch) if epoch else None
+        if found is not None:
+            self._return_to(epoch)
+            self._step = found.counters.get("batches", 0)
+            self._epoch_offset = found.counters.get("epoch_offset", 0)
+        else:
+            epochs, batches = _progress_in(train)
+            is_trained = self._step or iterations or self.model in _trained_models
+            if epoch or is_trained:
+                self._step = max(self._step, batches, iterations * batches_each)
+            self._epoch_offset = epochs if is_trained and not epoch else 0
+            if epochs > self._epoch_offset + epoch or batches > self._step:
+                warn_of_earlier_training(train, "resume with initial_epoch or BackupAndRestore")
+        self._iteration_offset = max(self._step // batches_each - iterations, 0)
+
+    def _return_to(self, epoch: int) -> None:
+        latest = next(marks_in(run_of(self._writers["train"]).options.directory))
+        if latest.step == epoch and latest.counters.get("finished"):
+            return  # all that came since is evaluations
+        if self._options.get("purge_step") is None:
+            for writer in self._writers.values():
+                for step in epoch, _EMPTY:
+                    if find_mark(writer, step):
+                        run_of(writer).resume(step)
+                        break
+
+    def _mark(self, epoch: int, *, finished: bool = False) -> None:
+        self._epoch = epoch
+        counters = {"batches": self._step, "epoch_offset": self._epoch_offset}
+        for run in "validation", "train":
+            if run in self._writers:
+                mark(self._writers[run], epoch, **counters, finished=int(finished))
 
     def _iterations(self) -> int:
         iterations = getattr(getattr(self.model, "optimizer", None), "iterations", 0)
         return as_step(keras.ops.convert_to_numpy(iterations), "the optimizer's iterations")
 
+    def _log_batch(self, batch: int, logs: Mapping[str, Any]) -> None:
+        before, self._step = self._step, self._epoch_start + batch + 1
+        if self._every and self._step // self._every > before // self._every:
+            self._log("train", "batch_{}", logs, self._step)
+
     def _log(self, run: str, tag: str, logs: Mapping[str, Any], step: int) -> None:
-        if logs and run not in self._writers:
+        if logs:
+            metrics = [(tag.format(name), value) for name, value in logs.items()]
+            log_metrics(self._writer(run), metrics, step)
+
+    def _writer(self, run: str) -> SummaryWriter:
+        if run not in self._writers:
+            is_new = run == "validation" and not self._exists(run)
             self._writers[run] = SummaryWriter(join(self._log_dir, run), **self._options)
-        for name, value in flatten(logs):
-            add_any(self._writers[run], tag.format(name), value, step)
+            if is_new:
+                mark(self._writers[run], _EMPTY)
+        return self._writers[run]
+
+    def _exists(self, run: str) -> bool:
+        directory = choose_log_dir(join(self._log_dir, run), None, "", self._options.get("ranks"))
+        with ignoring(OSError):
+            return bool(event_files(directory))
+        return False
+
+
+def _progress_in(train: SummaryWriter) -> tuple[int, int]:
+    """How many epochs and batches the run holds."""
+    ends = last_steps(train)
+    epochs = [step + 1 for tag, step in ends.items() if tag.startswith("epoch_")]
+    batches = [step for tag, step in ends.items() if tag.startswith("batch_")]
+    if ends and (latest := next(marks_in(run_of(train).options.directory), None)):
+        batches.append(latest.counters.get("batches", 0))  # not every batch need be logged
+    return max(epochs, default=0), max(batches, default=0)
+
+
+def _learning_rates(optimizer: Any) -> dict[str, Any]:
+    """Under Keras's own names. A `MultiOptimizer` has a rate for each of its parts."""
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    parts = {}
+    for index, part in enumerate(getattr(optimizer, "optimizers", ())):
+        name = f"learning_rate_{part.name}"
+        parts[f"{name}_{index}" if name in parts else name] = part
+    return {
+        name: keras.ops.convert_to_tensor(rate)
+        for name, part in (parts or {"learning_rate": optimizer}).items()
+        if (rate := getattr(part, "learning_rate", None)) is not None
+    }

@@ -1,20 +1,35 @@
 """Stable-Baselines3: `model.set_logger(configure("runs/ppo"))`."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from stable_baselines3.common import logger as sb3
 
-from tbwriter._errors import for_each
-from tbwriter._storage import StrPath, as_location
-from tbwriter._write.any_value import add_any
+from tbwriter._errors import BadValueError, for_each
+from tbwriter._storage import StrPath, as_location, join, store_of
+from tbwriter._text.text_file import TextFile
 from tbwriter._write.writer import SummaryWriter, run_of
+from tbwriter.integrations._metrics import log_metrics
+from tbwriter.integrations._sb3_progress import Progress, follow_models
 
 __all__ = ["OutputFormat", "configure"]
 
+_MEDIA = (sb3.Video, sb3.Image, sb3.Figure, sb3.HParam)
+_FILES = {"log": "log.txt", "csv": "progress.csv", "json": "progress.json"}
 
-class OutputFormat(sb3.KVWriter):  # type: ignore[misc]
-    """Takes the place of SB3's "tensorboard" output. `folder` may be a `SummaryWriter` too."""
+
+class OutputFormat(sb3.TensorBoardOutputFormat):  # type: ignore[misc]
+    """Takes the place of SB3's "tensorboard" output, and passes for it.
+
+    It marks each `model.save`, and returns to that mark when the saved model goes on with
+    `learn(reset_num_timesteps=False)`. It stores the model's hyperparameters, unless the first
+    dump has an `HParam`.
+
+    Args:
+        folder: a path, a URL or a `SummaryWriter`.
+        writer_options: for the `SummaryWriter`, which is `writer`.
+    """
 
     def __init__(self, folder: StrPath | SummaryWriter, **writer_options: Any) -> None:
         given = isinstance(folder, SummaryWriter)
@@ -23,11 +38,32 @@ class OutputFormat(sb3.KVWriter):  # type: ignore[misc]
     def write(
         self, key_values: Mapping[str, Any], key_excluded: Mapping[str, Any], step: int = 0
     ) -> None:
-        shown = [key for key in key_values if "tensorboard" not in (key_excluded.get(key) or ())]
-        for_each(shown, lambda key: self._add(key, key_values[key], step))
-        run_of(self.writer).flush_if_quick()  # `learn` never closes its logger
+        """Log one dump.
+
+        Args:
+            key_values: numbers, arrays, text, mappings of those, and SB3's own kinds, by tag.
+            key_excluded: for each tag, the formats that leave it out.
+            step: the model's timesteps.
+        """
+        progress, run = Progress.of(self.writer), run_of(self.writer)
+        shown = {
+            key: value
+            for key, value in key_values.items()
+            if "tensorboard" not in (key_excluded.get(key) or ())
+        }
+        media = {key: shown.pop(key) for key in list(shown) if isinstance(shown[key], _MEDIA)}
+        at = progress.offset + step if progress.offset else step
+        try:
+            for_each(media, lambda key: self._add(key, media[key], at))
+        finally:
+            log_metrics(self.writer, shown.items(), at)
+        progress.dumped(self.writer, step)
+        if not run.options.non_blocking:
+            run.flush_if_quick()  # `learn` never closes its logger
 
     def close(self) -> None:
+        """Close the writer."""
+        Progress.of(self.writer).store_hparams(self.writer)
         self.writer.close()
 
     def _add(self, key: str, value: Any, step: int) -> None:
@@ -37,22 +73,39 @@ class OutputFormat(sb3.KVWriter):  # type: ignore[misc]
             self.writer.add_image(key, value.image, step, dataformats=value.dataformats)
         elif isinstance(value, sb3.Figure):
             self.writer.add_figure(key, value.figure, step, close=value.close)
-        elif isinstance(value, sb3.HParam):
+        else:
             # Its metrics are placeholders that name tags. Here every scalar of a run is a metric.
             self.writer.add_hparams(value.hparam_dict)
-        else:
-            add_any(self.writer, key, value, step)
 
 
 def configure(
     folder: StrPath, formats: Iterable[str] = ("stdout", "tensorboard"), **writer_options: Any
 ) -> Any:
-    """A logger for `model.set_logger`. Formats other than "tensorboard" are SB3's own."""
+    """Make a logger for `model.set_logger`.
+
+    Args:
+        folder: a path or a URL.
+        formats: all but "tensorboard" are SB3's own. Its "log", "csv" and "json" need a local
+            folder, where an earlier `progress.csv` becomes `progress.1.csv`, and so on.
+        writer_options: for the `SummaryWriter`.
+    """
     folder = as_location(folder, "folder")
+    names = formats.split(",") if isinstance(formats, str) else list(formats)
+    is_remote = store_of(folder).remote
+    if is_remote and (files := [name for name in names if name in _FILES]):
+        raise BadValueError(
+            f"SB3 writes the formats {files} only to a local folder, not to {folder}; "
+            'use "stdout" and "tensorboard"'
+        )
+    for name in _FILES.keys() & names:
+        TextFile(join(folder, _FILES[name]), resume=False)  # SB3 would overwrite an earlier one
     outputs = [
         OutputFormat(folder, **writer_options)
         if name == "tensorboard"
-        else sb3.make_output_format(name, folder)
-        for name in (formats.split(",") if isinstance(formats, str) else formats)
+        else sb3.make_output_format(name, os.curdir if is_remote else folder)  # which it creates
+        for name in names
     ]
     return sb3.Logger(folder, outputs)
+
+
+follow_models(OutputFormat)

@@ -1,28 +1,49 @@
 """Hugging Face Transformers: `Trainer(..., callbacks=[Callback()])`."""
 
+import json
 import os
 import re
 import textwrap
+import zlib
 from typing import Any
 
 from transformers import TrainerCallback
 
-from tbwriter._errors import for_each
-from tbwriter._storage import StrPath, as_location, join
-from tbwriter._write.any_value import add_any
+from tbwriter._errors import NotFoundError
+from tbwriter._read.checkpoints import latest_mark
+from tbwriter._read.discovery import find_runs
+from tbwriter._signals import ignoring
+from tbwriter._storage import StrPath, as_location, join, store_of
 from tbwriter._write.hparams import stored_hparams
 from tbwriter._write.options import choose_log_dir
 from tbwriter._write.writer import SummaryWriter, run_of
+from tbwriter.integrations._metrics import log_metrics
+from tbwriter.integrations._resuming import Evaluation, last_steps, mark, warn_of_earlier_training
 
 __all__ = ["Callback"]
+
+# These arguments differ between the attempts of one training.
+_OF_THE_ATTEMPT = ("resume_from_checkpoint", "logging_dir", "run_name")
 
 
 class Callback(TrainerCallback):  # type: ignore[misc]
     """Logs what the `Trainer` logs under `train/`, `eval/` and `test/`, on rank zero.
 
-    Without `log_dir` it takes `TENSORBOARD_LOGGING_DIR`, else `<output_dir>/runs/<date>_<host>`.
-    Other keyword arguments go to the `SummaryWriter`, which is `writer` once logging has begun.
+    It marks each checkpoint, and returns to that mark when training resumes from it.
+
+    Args:
+        log_dir: a path or a URL. By default it is `TENSORBOARD_LOGGING_DIR`, else a new
+            `<output_dir>/runs/<date>_<host>`, or the run there that saved the checkpoint.
+        writer_options: for the `SummaryWriter`, which is `writer` once logging has begun.
     """
+
+    # A copy that was pickled by an earlier release has none of these.
+    _root: str | None = None  # the directory that the writer's run is, or lies below
+    _in_trial = False
+    _training = False
+    _offset = 0  # the steps of earlier trainings in this run
+    _end = 0  # the last step that was trained, with the offset
+    _saved: tuple[int, int] | None = None  # the last checkpoint's step and fingerprint
 
     def __init__(self, log_dir: StrPath | None = None, **writer_options: Any) -> None:
         self._log_dir = None if log_dir is None else as_location(log_dir, "log_dir")
@@ -30,41 +51,154 @@ class Callback(TrainerCallback):  # type: ignore[misc]
         self._trials = 0
         self.writer: SummaryWriter | None = None
 
+    def on_init_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """A new Trainer has taken the callback. Like every hook, it takes the Trainer's arguments.
+
+        Args:
+            args: the `TrainingArguments`.
+            state: the `TrainerState`.
+            control: the `TrainerControl`.
+            kwargs: the model and the other parts of the training.
+        """
+        self._training, self._saved = False, None
+
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Open the run, return to the checkpoint's mark, and store the hyperparameters."""
         if not state.is_world_process_zero:
             return
-        # After a checkpoint, what was logged beyond it will be logged again.
-        writer = self._open(args, state, state.global_step + 1 if state.global_step else None)
-        if not state.global_step or not stored_hparams(run_of(writer)):
-            writer.add_hparams(args.to_dict())  # which hides tokens
-            config: Any = getattr(kwargs.get("model"), "config", None)
-            if hasattr(config, "to_json_string"):
-                writer.add_text("model_config", textwrap.indent(config.to_json_string(), "    "))
+        step = state.global_step
+        if step or self.writer is None or state.is_hyper_param_search or self._in_trial:
+            writer = self._open(args, state, step + 1 if step else None)
+        else:
+            writer = self._writer_for(args, state)
+        if step:
+            self._offset = run_of(writer).counters.get("offset", 0)
+        else:
+            self._offset = self._end
+            if not self._end and "train/loss" in last_steps(writer):
+                warn_of_earlier_training(writer, "pass resume_from_checkpoint")
+        self._training, self._saved, self._end = True, None, self._offset + step
+        self._describe(writer, args, kwargs.get("model"), resumed=bool(step))
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Count the step, and mark a checkpoint that is about to be saved."""
+        self._end = self._offset + state.global_step
+        self._mark_if_saving(state, control)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Mark a checkpoint that is about to be saved."""
+        self._mark_if_saving(state, control)
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Mark a checkpoint that is about to be saved."""
+        self._mark_if_saving(state, control)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
-        if state.is_world_process_zero and logs:
-            writer = self.writer or self._open(args, state, None)
-            for_each(logs, lambda key: add_any(writer, _tag(key), logs[key], state.global_step))
+        """Log the metrics in `logs`. Nested ones become curves such as `eval/report/f1`."""
+        if not (state.is_world_process_zero and logs):
+            return
+        writer = self._writer_for(args, state)
+        metrics = [(_tag(str(key)), value) for key, value in logs.items()]
+        step = self._offset + state.global_step
+        if self._training:
+            self._end = step
+            log_metrics(writer, metrics, step)
+        else:
+            Evaluation(writer).log(metrics, step)
+        if self._saved is not None and self._saved[0] == state.global_step:
+            self._mark()  # a training that resumes from there will not log this again
+        else:
+            self._mark_if_saving(state, control)
+        if not run_of(writer).options.non_blocking:
             run_of(writer).flush_if_quick()
 
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Mark the checkpoint again, for what other callbacks have logged meanwhile."""
+        if state.is_world_process_zero:
+            self._saved = state.global_step, _fingerprint(state)
+            self._mark()
+
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Close the writer. A later `evaluate` opens a new file in the same run."""
+        self._training = False
         if self.writer is not None:
-            self.writer.close()  # a later `evaluate` opens a new file in the same run
+            self.writer.close()
+
+    def _mark_if_saving(self, state: Any, control: Any) -> None:
+        """No hook comes just before a save, so this follows whatever is the last thing before."""
+        saving = getattr(control, "should_save", False)
+        if saving and self._training and not (control.should_log or control.should_evaluate):
+            self._saved = state.global_step, _fingerprint(state)
+            self._mark()
+
+    def _mark(self) -> None:
+        if self.writer is not None and self._saved is not None:
+            step, fingerprint = self._saved
+            mark(self.writer, step + 1, offset=self._offset, fingerprint=fingerprint)
+
+    def _describe(self, writer: SummaryWriter, args: Any, model: Any, *, resumed: bool) -> None:
+        hparams, stored = args.to_dict(), stored_hparams(run_of(writer))  # which hides tokens
+        if resumed:
+            hparams |= {key: stored[key] for key in _OF_THE_ATTEMPT if key in stored}
+        writer.add_hparams(hparams)
+        config: Any = getattr(model, "config", None)
+        if hasattr(config, "to_json_string") and not (resumed and stored):
+            text = textwrap.indent(config.to_json_string(), "    ")
+            writer.add_text("model_config", text, self._offset)
+
+    def _writer_for(self, args: Any, state: Any) -> SummaryWriter:
+        if self.writer is None or self._root != self._place(args)[0]:
+            return self._open(args, state, None)
+        return self.writer
+
+    def _place(self, args: Any) -> tuple[str, bool]:
+        """The directory for a Trainer's logs, and whether the user named it."""
+        named = (
+            self._log_dir
+            or os.path.expanduser(os.environ.get("TENSORBOARD_LOGGING_DIR", ""))
+            or getattr(args, "logging_dir", None)  # before Transformers 5
+        )
+        return (named, True) if named else (os.path.join(args.output_dir, "runs"), False)
 
     def _open(self, args: Any, state: Any, purge_step: int | None) -> SummaryWriter:
         if self.writer is not None:
             self.writer.close()
-        self._log_dir = directory = (
-            self._log_dir
-            or os.path.expanduser(os.environ.get("TENSORBOARD_LOGGING_DIR", ""))
-            or getattr(args, "logging_dir", None)  # before Transformers 5
-            or os.path.join(args.output_dir, choose_log_dir(None, None, "", None))
-        )
-        if state.is_hyper_param_search:
-            self._trials += 1
-            directory = join(directory, state.trial_name or f"trial-{self._trials}")
+        self._root, is_named = self._place(args)
+        self._in_trial = state.is_hyper_param_search
+        self._offset, self._end, self._saved = 0, 0, None
+        directory: str | None = self._root
+        if self._in_trial or not is_named:
+            directory = _run_that_saved(self._root, state) if state.global_step else None
+            directory = directory or self._new_run(self._root, is_named, state)
         self.writer = SummaryWriter(directory, **{"purge_step": purge_step, **self._options})
         return self.writer
+
+    def _new_run(self, root: str, is_named: bool, state: Any) -> str:
+        """A directory that no other Trainer, trial or copy of this callback gets."""
+        if not is_named:
+            root = join(root, os.path.basename(choose_log_dir(None, None, "", None)))
+        if state.is_hyper_param_search:
+            self._trials += 1
+            root = join(root, state.trial_name or f"trial-{self._trials}")
+        return store_of(root).create_unique(root)
+
+
+def _run_that_saved(root: str, state: Any) -> str | None:
+    """The run below `root` that last marked the checkpoint which `state` comes from."""
+    times = {}
+    with ignoring(NotFoundError):
+        for location in find_runs(root).values():
+            found = latest_mark(location, state.global_step + 1)
+            if found and found.counters.get("fingerprint") == _fingerprint(state):
+                times[location] = found.wall_time
+    return max(times, key=times.__getitem__, default=None)
+
+
+def _fingerprint(state: Any) -> int:
+    """Tells a checkpoint from those that other trainings saved at the same step."""
+    facts = state.trial_name, len(state.log_history), state.log_history[-3:]
+    as_saved = json.loads(json.dumps(facts, default=str))  # where all keys are text
+    return zlib.crc32(json.dumps(as_saved, sort_keys=True).encode())
 
 
 def _tag(key: str) -> str:

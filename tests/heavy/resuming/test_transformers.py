@@ -1,0 +1,122 @@
+"""The callback for Transformers in trainings that are killed, repeated and evaluated."""
+
+import pickle
+
+import pytest
+import transformers
+from transformers import GPT2LMHeadModel, Trainer
+from transformers.trainer_utils import get_last_checkpoint
+
+from tbwriter import read_runs, read_tb
+from tbwriter.integrations.transformers import Callback
+from tests.heavy.resuming.attempts import die, steps_in, train_and_kill
+
+
+class Watcher(transformers.TrainerCallback):
+    """Logs on another axis, and ends the process."""
+
+    def __init__(self, callback, kill_at):
+        self.callback, self.kill_at = callback, kill_at
+
+    def on_step_begin(self, args, state, control, **kwargs):
+        self.callback.writer.add_scalar("by_token", 1, 1000 * state.global_step)
+        if state.global_step == self.kill_at:
+            die(self.callback.writer)
+
+    def on_save(self, args, state, control, **kwargs):
+        if self.kill_at == f"saved {state.global_step}":
+            die()
+
+
+def trainer_in(directory, *callbacks, **arguments):
+    config = transformers.GPT2Config(vocab_size=9, n_embd=4, n_layer=1, n_head=1, n_positions=4)
+    data = [{"input_ids": [1, 2, 3], "labels": [1, 2, 3]}] * 6
+    defaults = {"max_steps": 4, "save_steps": 2, "eval_strategy": "steps", "eval_steps": 2}
+    arguments = transformers.TrainingArguments(
+        str(directory), logging_steps=1, report_to="none", use_cpu=True, disable_tqdm=True,
+        per_device_train_batch_size=1, **defaults | arguments,
+    )  # fmt: skip
+    return Trainer(GPT2LMHeadModel(config), arguments, None, data, data, callbacks=list(callbacks))
+
+
+def attempt(directory, kill_at, named=False, **arguments):
+    callback = Callback(directory / "runs" if named else None)
+    arguments = {"max_steps": 18, "save_steps": 3, "eval_strategy": "epoch"} | arguments
+    trainer = trainer_in(directory, Watcher(callback, kill_at), callback, **arguments)
+    trainer.train(get_last_checkpoint(directory))
+
+
+def test_killed_three_times(tmp_path):
+    jobs = {
+        "whole": ({}, []),
+        "unnamed": ({}, [5, 8, "saved 15"]),
+        "named": ({"named": True, "save_strategy": "epoch"}, [8, 10, "saved 12"]),
+    }
+    train_and_kill(__name__, tmp_path, jobs)
+    whole = read_tb(tmp_path / "whole")
+    assert whole["train/loss"].step.tolist() == list(range(1, 19))
+    for name in "unnamed", "named":
+        for purge in "marked", "rewind":
+            (run,) = read_runs(tmp_path / name, purge=purge).values()
+            assert len(run.restarts) == 3 and run.hparams["max_steps"] == 18
+            for tag in "train/loss", "eval/loss", "by_token", "train/train_runtime":
+                assert run[tag].step.tolist() == whole[tag].step.tolist(), (name, tag)
+
+
+def test_a_checkpoint_finds_its_own_run_among_others(tmp_path):
+    trainer_in(tmp_path, Callback()).train()
+    saved = (tmp_path / "checkpoint-2").rename(tmp_path / "first")
+    trainer_in(tmp_path, Callback(), learning_rate=0.5).train()
+    trainer_in(tmp_path, Callback()).train(str(saved))
+    restarts = {run.hparams["learning_rate"]: run.restarts for run in read_runs(tmp_path).values()}
+    assert restarts == {5e-5: [3], 0.5: []}
+
+
+def test_a_second_trainer_logs_under_its_own_output_dir(tmp_path):
+    callback = Callback()
+    trainer_in(tmp_path / "a", callback).train()
+    trainer_in(tmp_path / "b", callback).train()
+    trainer_in(tmp_path / "c", callback).evaluate()
+    for name, steps in ("a", [2, 4]), ("b", [2, 4]), ("c", [0]):
+        assert read_tb(tmp_path / name)["eval/loss"].step.tolist() == steps
+
+
+def test_steps_go_on_in_a_second_training_and_its_resumption(tmp_path):
+    trainer = trainer_in(tmp_path, Callback(tmp_path / "run"))
+    trainer.train()
+    trainer.train()
+    trainer_in(tmp_path, Callback(tmp_path / "run")).train(str(tmp_path / "checkpoint-2"))
+    assert steps_in(tmp_path)["run", "train/loss"] == list(range(1, 9))
+    with pytest.warns(UserWarning, match="holds an earlier training"):
+        trainer_in(tmp_path, Callback(tmp_path / "run")).train()
+    assert len(steps_in(tmp_path)["run", "train/loss"]) == 12
+
+
+def test_a_fresh_evaluation_erases_no_curve(tmp_path):
+    trainer_in(tmp_path, callback := Callback(tmp_path / "run")).train()
+    for each in callback, Callback(tmp_path / "run"):
+        trainer_in(tmp_path, each).evaluate()
+    assert steps_in(tmp_path, "rewind")["run", "eval/loss"] == [2, 4, 5, 6]
+
+
+@pytest.mark.parametrize("trial_name", [None, "lr=1"])
+@pytest.mark.parametrize("scheme", ["", "memory://"])
+def test_trials_never_share_a_directory(tmp_path, trial_name, scheme):
+    callback = Callback(root := f"{scheme}{tmp_path}/runs")
+    copies = [pickle.loads(pickle.dumps(callback)) for _ in range(2)]
+    arguments = transformers.TrainingArguments(tmp_path, report_to="none")
+    for number, each in enumerate([callback, callback, *copies, Callback(root)]):
+        state = transformers.TrainerState(is_hyper_param_search=True, trial_name=trial_name)
+        each.on_train_begin(arguments, state, None)
+        each.on_log(arguments, state, None, {"loss": number})
+        each.on_train_end(arguments, state, None)
+    losses = [run["train/loss"].value.tolist() for run in read_runs(root).values()]
+    assert sorted(losses) == [[0], [1], [2], [3], [4]]
+
+
+def test_nested_metrics_become_curves(tmp_path):
+    trainer = trainer_in(tmp_path, Callback(tmp_path / "run"))
+    trainer.log({"eval_report": {"cat": {"f1": 0.5}, 3: 1, 0.5: 1}, "heads": [{"x": 1}]})
+    assert {"eval/report/cat/f1", "eval/report/3", "eval/report/0.5", "train/heads/0/x"} <= set(
+        read_tb(tmp_path)
+    )
