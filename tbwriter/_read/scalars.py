@@ -9,6 +9,7 @@ from tbwriter._format.scalar_decoder import ScalarDecoder
 from tbwriter._read.collector import Collector
 from tbwriter._read.damage import OnDamage, check_on_damage, report_damage
 from tbwriter._read.discovery import find_one_run
+from tbwriter._read.other_axes import Abandoned
 from tbwriter._read.partial import read_part
 from tbwriter._read.passes import Passes
 from tbwriter._read.query import Purge, Query, Steps
@@ -50,7 +51,7 @@ def read_tb(
     """
     query = Query.of(tags, purge, steps=steps, last=last, max_points=max_points)
     check_on_damage(on_damage)
-    run = read_run(*find_one_run(as_location(path, "path")), query)
+    run = _read_and_warn(*find_one_run(as_location(path, "path")), query, ScalarDecoder())
     report_damage(run.damage, on_damage)
     return run
 
@@ -72,14 +73,26 @@ def read_each(locations: Iterable[str], query: Query) -> Iterator[Run]:
             continue
         if len(decoder.tags) > _SHARED_TAGS:
             decoder = ScalarDecoder()
-        yield _read_from_start(location, files, query, decoder)
+        yield _read_and_warn(location, files, query, decoder)
+
+
+def _read_and_warn(
+    location: str, files: Sequence[str], query: Query, decoder: ScalarDecoder
+) -> Run:
+    run = _read_from_start(location, files, query, decoder, abandoned := Abandoned())
+    abandoned.warn_of_other_axes(run, decoder.tags)
+    return run
 
 
 def _read_from_start(
-    location: str, files: Sequence[str], query: Query, decoder: ScalarDecoder
+    location: str,
+    files: Sequence[str],
+    query: Query,
+    decoder: ScalarDecoder,
+    abandoned: Abandoned | None = None,
 ) -> Run:
     if not query.is_partial:
-        return read_on(Position.at_start(location), files, query, decoder)[0]
+        return read_on(Position.at_start(location), files, query, decoder, abandoned)[0]
     passes = Passes(files, query.purge == "marked", decoder)
     series, _, tags = read_part(passes, query)
     end = Position(location, passes.cursor, tags)
@@ -99,22 +112,33 @@ class Position(NamedTuple):
 
 
 def read_on(
-    start: Position, files: Sequence[str], query: Query, decoder: ScalarDecoder
+    start: Position,
+    files: Sequence[str],
+    query: Query,
+    decoder: ScalarDecoder,
+    abandoned: Abandoned | None = None,
 ) -> tuple[Run, Position]:
     """The points after `start`, and the position after them."""
     if query.purge != "marked":
-        return _one_pass(start, files, query, decoder, {})
+        return _one_pass(start, files, query, decoder, {}, None)
     guess = start.cursor.guess_plan(files)
-    run, end = _one_pass(start, files, query, decoder, guess)
+    run, end = _one_pass(start, files, query, decoder, guess, abandoned)
     if (plan := end.cursor.corrected(guess, files)) is None:
         return run, end
     del run  # before its successor is collected
-    return _one_pass(start, files, query, decoder, plan)
+    return _one_pass(start, files, query, decoder, plan, abandoned)
 
 
 def _one_pass(
-    start: Position, files: Sequence[str], query: Query, decoder: ScalarDecoder, plan: Plan
+    start: Position,
+    files: Sequence[str],
+    query: Query,
+    decoder: ScalarDecoder,
+    plan: Plan,
+    abandoned: Abandoned | None,
 ) -> tuple[Run, Position]:
+    if abandoned is not None:
+        abandoned.begin(plan)
     cursor, collector = start.cursor.copy(), Collector(query, decoder.tags, start.tags)
     damage: list[Damage] = []
     restarts: list[int] = []
@@ -125,6 +149,8 @@ def _one_pass(
             else:
                 restarts += piece.restarts
                 collector.add(piece.points, piece.kept)
+                if abandoned is not None:
+                    abandoned.add(piece.points, piece.kept)
         series = collector.finish()
     end = Position(start.location, cursor, collector.tags)
     return _as_run(series, end, files, query, damage, restarts), end

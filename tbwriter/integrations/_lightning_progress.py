@@ -18,6 +18,7 @@ from tbwriter.integrations._resuming import (
     find_mark,
     last_steps,
     mark,
+    resume,
     warn_of_earlier_training,
 )
 
@@ -92,7 +93,7 @@ class Progress(*[package.Callback for package in PACKAGES]):  # type: ignore[mis
         found = find_mark(writer, step) if self.is_resuming else None
         if found is not None:
             if writer.purge_step is None:
-                run_of(writer).resume(step)
+                resume(writer, step)
             self._done = found.counters.get("steps", 0)
         elif not self._done and max(last_steps(writer).values(), default=0) > self._count:
             warn_of_earlier_training(writer, "pass fit a ckpt_path that this run saved")

@@ -1,16 +1,14 @@
 """Log whatever a framework reports: nested, of any kind, and on any device."""
 
 import dataclasses
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 from tbwriter._errors import for_each
 from tbwriter._limits import check_nesting
 from tbwriter._values import PLAIN_NUMBERS
 from tbwriter._write.any_value import add_any
+from tbwriter._write.device_values import is_device_number
 from tbwriter._write.tags import SCALARS
 from tbwriter._write.writer import SummaryWriter, run_of
 
@@ -49,7 +47,7 @@ def log_metrics(writer: SummaryWriter, metrics: Metrics, step: int) -> None:
     tensors = {
         tag: value
         for tag, value in values.items()
-        if is_tensor_of_one(value) and kind_of(tag) in (None, SCALARS)
+        if is_device_number(value) and kind_of(tag) in (None, SCALARS)
     }
 
     def add(tag: str | None) -> None:
@@ -59,13 +57,3 @@ def log_metrics(writer: SummaryWriter, metrics: Metrics, step: int) -> None:
             writer.log(tensors, step)
 
     for_each([None, *(tag for tag in values if tag not in tensors)], add)
-
-
-def is_tensor_of_one(value: Any) -> bool:
-    """Whether it is a framework's array of one real number. Its data is not touched."""
-    return (
-        hasattr(value, "__dlpack__")
-        and not isinstance(value, np.ndarray)
-        and math.prod(value.shape) == 1
-        and any(kind in str(value.dtype) for kind in ("float", "int", "bool"))
-    )

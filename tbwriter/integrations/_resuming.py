@@ -20,6 +20,15 @@ def find_mark(writer: SummaryWriter, step: int) -> Checkpoint | None:
     return None if options.discards else latest_mark(options.directory, step)
 
 
+def resume(writer: SummaryWriter, step: int) -> None:
+    """Do what `purge_step` does, for an open writer and for the monitors that it has already."""
+    run = run_of(writer)
+    run.resume(step)
+    for companion in list(run.companions.values()):
+        if hasattr(companion, "take_up_run"):
+            companion.take_up_run()
+
+
 def last_steps(writer: SummaryWriter) -> dict[str, int]:
     """Where each of the run's curves ends."""
     run = run_of(writer)

@@ -13,7 +13,13 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from tbwriter._write.hparams import stored_hparams
 from tbwriter._write.writer import SummaryWriter, run_of
-from tbwriter.integrations._resuming import find_mark, last_steps, mark, warn_of_earlier_training
+from tbwriter.integrations._resuming import (
+    find_mark,
+    last_steps,
+    mark,
+    resume,
+    warn_of_earlier_training,
+)
 
 _NOT_HYPERPARAMETERS = {"env", "policy", "device", "verbose", "tensorboard_log"}
 
@@ -50,7 +56,7 @@ class Progress:
         elif model not in _learners and writer.purge_step is None:
             found = find_mark(writer, step + 1)
             if found or max(last_steps(writer).values(), default=0) > step:
-                run_of(writer).resume(step + 1)
+                resume(writer, step + 1)
             self.offset = found.counters.get("offset", 0) if found else 0
             self._end = self.offset + step
 

@@ -25,6 +25,7 @@ from tbwriter.integrations._resuming import (
     find_mark,
     last_steps,
     mark,
+    resume,
     warn_of_earlier_training,
 )
 
@@ -152,7 +153,7 @@ class Callback(keras.callbacks.Callback):  # type: ignore[misc]
             for writer in self._writers.values():
                 for step in epoch, _EMPTY:
                     if find_mark(writer, step):
-                        run_of(writer).resume(step)
+                        resume(writer, step)
                         break
 
     def _mark(self, epoch: int, *, finished: bool = False) -> None:

@@ -6,9 +6,10 @@ from typing import Any
 from tbwriter._errors import for_each
 from tbwriter._format.hparams import plain_hparams
 from tbwriter._values import flatten
+from tbwriter._write.device_values import is_device_number
 from tbwriter._write.writer import SummaryWriter
 from tbwriter.integrations._lightning_progress import PACKAGES, Progress, calling_trainer
-from tbwriter.integrations._metrics import is_tensor_of_one, leaves
+from tbwriter.integrations._metrics import leaves
 from tbwriter.integrations._resuming import last_steps
 
 __all__ = ["Logger"]
@@ -62,7 +63,7 @@ class Logger(pl.loggers.TensorBoardLogger):  # type: ignore[misc,name-defined]
             at = step if progress is None else progress.step_for(tag, step)
             if isinstance(value, Mapping):
                 writer.add_scalars(tag, dict(leaves((str(k), v) for k, v in value.items())), at)
-            elif is_tensor_of_one(value) and (at is None or type(at) is int):
+            elif is_device_number(value) and (at is None or type(at) is int):
                 tensors.setdefault(at or 0, {})[tag] = value
             else:
                 for_each(leaves([item]), lambda leaf: writer.add_scalar(*leaf, at))

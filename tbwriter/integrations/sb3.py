@@ -45,7 +45,7 @@ class OutputFormat(sb3.TensorBoardOutputFormat):  # type: ignore[misc]
             key_excluded: for each tag, the formats that leave it out.
             step: the model's timesteps.
         """
-        progress, run = Progress.of(self.writer), run_of(self.writer)
+        progress = Progress.of(self.writer)
         shown = {
             key: value
             for key, value in key_values.items()
@@ -58,8 +58,7 @@ class OutputFormat(sb3.TensorBoardOutputFormat):  # type: ignore[misc]
         finally:
             log_metrics(self.writer, shown.items(), at)
         progress.dumped(self.writer, step)
-        if not run.options.non_blocking:
-            run.flush_if_quick()  # `learn` never closes its logger
+        run_of(self.writer).flush_if_quick()  # `learn` never closes its logger
 
     def close(self) -> None:
         """Close the writer."""

@@ -109,8 +109,7 @@ class Callback(TrainerCallback):  # type: ignore[misc]
             self._mark()  # a training that resumes from there will not log this again
         else:
             self._mark_if_saving(state, control)
-        if not run_of(writer).options.non_blocking:
-            run_of(writer).flush_if_quick()
+        run_of(writer).flush_if_quick()
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Mark the checkpoint again, for what other callbacks have logged meanwhile."""

@@ -206,3 +206,23 @@ def test_a_repaired_run_keeps_its_positions(tmp_path, resumed_first):
     if not resumed_first:
         train(tmp_path / "copy", 10, 12)
     assert steps(tmp_path / "copy", "by_token")[-5:] == [7000, 8000, 9000, 10_000, 11_000]
+
+
+def test_a_monitor_goes_on_from_a_mark_that_counts_updates(tmp_path):
+    gym = pytest.importorskip("gymnasium")
+    from tbwriter.integrations.gymnasium import Monitor
+
+    def play(directory, start, stop):
+        with SummaryWriter(directory, purge_step=start) as writer:
+            env = Monitor(gym.make("CartPole-v1", max_episode_steps=5), writer=writer)
+            for update in range(start or 0, stop):
+                writer.mark_checkpoint(update)
+                env.reset()
+                for action in 0, 1, 0, 1, 0:
+                    env.step(action)
+
+    play(tmp_path / "run", None, 4)
+    play(tmp_path / "run", 2, 6)
+    play(tmp_path / "whole", None, 6)
+    assert curves(tmp_path / "run") == curves(tmp_path / "whole")
+    assert steps(tmp_path / "run", "score_smooth") == list(range(5, 31, 5))

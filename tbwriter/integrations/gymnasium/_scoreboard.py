@@ -15,9 +15,13 @@ _COUNTER = "environment_steps"
 
 class Scoreboard:
     def __init__(self, writer: SummaryWriter) -> None:
-        run = run_of(writer)
-        self.step = run.counters.get(_COUNTER, run.purge_step or 0)
         self._writer = writer
+        self.take_up_run()
+
+    def take_up_run(self) -> None:
+        """Go on from where the writer's run stands. An adapter may resume it at any time."""
+        run = run_of(self._writer)
+        self.step = run.counters.get(_COUNTER, run.purge_step or 0)
         self._trackers: dict[str, ScoreTracker] = {}
         self._total = self._tracker("")
         self._pace = self.step, time.time()
