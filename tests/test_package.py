@@ -45,7 +45,7 @@ MEMBERS = {
     ),
     "Run": "damage get hparams info items keys path restarts status to_numpy to_pandas values",
     "Runs": "aggregate get items keys plot summary to_pandas values",
-    "ScoreTracker": "from_log record",
+    "ScoreTracker": "from_log record record_batch",
     "Tail": "poll",
 }
 

@@ -33,11 +33,7 @@ class MonitorFile:
         self._create()
 
     def write(self, total: float, length: int, seconds: float, extras: dict[str, Any]) -> None:
-        if self._pid != os.getpid():  # a copy or a fork must not share the file
-            self.close()
-            self._create()
-        elif self._file is None:
-            self._file = FileIO(self.path, "a")
+        self._open()
         if self._empty:
             self._empty = False
             # A reward's components are not known before it comes.
@@ -52,6 +48,12 @@ class MonitorFile:
             self._append(format_row(self._names(), [total, length, round(seconds, 6), *values]))
         else:
             self._append(f"{total},{length},{seconds:.6f}\n")
+
+    def write_many(self, totals: Sequence[float], lengths: Sequence[int], seconds: float) -> None:
+        """Episodes that ended together, and have no extras, in one write."""
+        self._open()
+        self._empty, end = False, f",{seconds:.6f}\n"
+        self._append("".join([f"{r},{n}{end}" for r, n in zip(totals, lengths, strict=True)]))
 
     def close(self) -> None:
         if (file := self._file) is not None:
@@ -69,6 +71,13 @@ class MonitorFile:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_file": None, "_pid": None}
+
+    def _open(self) -> None:
+        if self._pid != os.getpid():  # a copy or a fork must not share the file
+            self.close()
+            self._create()
+        elif self._file is None:
+            self._file = FileIO(self.path, "a")
 
     def _names(self) -> list[str]:
         return ["r", "l", "t", *self._extras]

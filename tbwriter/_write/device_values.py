@@ -156,6 +156,8 @@ def _take_from_device(
         copy = framework.start_copy([[taken[index] for index in group] for group in groups])
     except REFUSALS as error:
         reraise_interrupt(error)
+        if wait:
+            return  # reading them one by one names the value at fault
         deleted = (index for index in indices if getattr(taken[index], "is_deleted", bool)())
         culprit = next(deleted, indices[0])
         raise BadValueError(f"{describe(culprit)} cannot be read: {error}") from error

@@ -10,6 +10,7 @@ A framework is used only through `sys.modules`, once one of its arrays has been 
 import functools
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -103,7 +104,11 @@ class Jax:
         return None
 
     def start_copy(self, groups: Groups) -> Copy:
-        packed = _jax_stacker()(groups)
+        jax = sys.modules["jax"]
+        # The caller may be tracing, or have set a mesh of other devices, as newer releases allow.
+        has_mesh = hasattr(jax, "set_mesh") and not jax.sharding.get_abstract_mesh().empty
+        with jax.core.eval_context(), jax.set_mesh(None) if has_mesh else nullcontext():
+            packed = _jax_stacker()(groups)
         packed.copy_to_host_async()
         return Copy(packed.is_ready, functools.partial(np.array, packed))
 

@@ -103,3 +103,48 @@ def test_from_log_continues_as_if_the_run_had_never_stopped(tmp_path, options):
     whole, resumed = (read_tb(tmp_path / name).to_numpy()[2] for name in plans)
     assert whole.shape == (200, 3)
     np.testing.assert_allclose(resumed, whole, rtol=1e-6)
+
+
+@pytest.mark.parametrize("debias", [False, True])
+def test_batches_against_their_definition(writer, debias):
+    rng, batches = np.random.default_rng(0), []
+    tracker = ScoreTracker(writer, window=20, debias=debias)
+    equal_episodes = ScoreTracker(writer, debias=debias, prefix="equal/")
+    for step in range(200):
+        batches.append(rng.normal(50, 20, rng.choice([1, 1, 2, 7, 20, 45])))
+        batch = batches[-1]
+        if len(batch) == 1 and step % 2:
+            scores = tracker.record(batch[0], step)
+        else:
+            scores = tracker.record_batch(batch, step)
+        latest = []
+        for earlier in reversed(batches):
+            latest += earlier.tolist() if len(latest) < 20 else []
+        smooth = [equal_episodes.record(batch.mean(), step) for _ in batch][-1].score_smooth
+        assert scores == pytest.approx((batch.mean(), np.mean(latest), smooth))
+
+
+def test_a_batch_is_one_point_for_each_tag(writer):
+    tracker = ScoreTracker(writer, debias=True)
+    assert np.isnan(tracker.record_batch([], 0)).all()
+    tracker.record_batch(np.linspace(0, 100, 4096), 1)
+    assert tracker.record_batch(np.empty(0), 2)[1:] == pytest.approx((50, 50))
+    with pytest.warns(UserWarning, match="2 of the 4 values of 'score' at step 3 are not finite"):
+        tracker.record_batch([49, np.nan, np.inf, 51], 3)
+    for bad in (np.ones((2, 2)), ["a"], None):
+        with pytest.raises(tbwriter.Error, match="values of 'score'"):
+            tracker.record_batch(bad, 4)
+    logged = {tag: list(values) for tag, values in curves(writer).items()}
+    assert logged == {"episodes": [4096, 2]} | {key: [50, 50] for key in tbwriter.Scores._fields}
+
+
+def test_from_log_continues_batches_and_single_episodes(tmp_path):
+    rng = np.random.default_rng(0)
+    with SummaryWriter(tmp_path) as writer:
+        tracker = ScoreTracker(writer, window=30, prefix="a/")
+        for step in range(40):
+            tracker.record_batch(rng.normal(50, 20, step % 9), step)
+            tracker.record(rng.normal(), step)
+        resumed = ScoreTracker.from_log(writer, window=30, prefix="a/")
+        expected = tracker.record_batch([1, 2], 40)
+        assert resumed.record_batch([1, 2], 40) == pytest.approx(expected, rel=1e-6)

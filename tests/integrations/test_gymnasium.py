@@ -188,6 +188,45 @@ def test_a_vector_counts_real_steps_and_finds_the_last_info(tmp_path, writer, mo
     assert curve(writer, "score")[0] == (4, 3) and curve(writer, "reward")[0] == (4, 2)
 
 
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize(
+    ("pay", "keywords"), [(float, ()), (float, ["n"]), (lambda n: np.array([n, 1.0]), ())]
+)
+def test_a_batched_vector_differs_only_in_its_points(tmp_path, writer, mode, pay, keywords):
+    class Paying(gym.vector.VectorWrapper):
+        def step(self, actions):
+            observations, rewards, *rest = self.env.step(actions)
+            return observations, np.array(list(map(pay, rewards))), *rest
+
+    seen = {}
+    for batched in (False, True):
+        makers = [lambda length=length: Counting(length) for length in (2, 2, 2, 5, 6)]
+        vector, infos = Paying(SyncVectorEnv(makers, autoreset_mode=mode)), []
+        options = {"writer": writer, "batched": True} if batched else {}
+        env = VectorMonitor(vector, tmp_path / str(batched), info_keywords=keywords, **options)
+        env.reset()
+        for _ in range(14):
+            *_, done, _, info = env.step([0] * 5)
+            if done.any():
+                assert (info["episode"].pop("t") > 0).tolist() == info["_episode"].tolist()
+                infos.append(info["episode"])
+                if mode is AutoresetMode.DISABLED:
+                    env.reset(options={"reset_mask": done})
+        rows = read_monitor(env._file.path)
+        episodes = env.get_episode_rewards(), env.get_episode_lengths()
+        seen[batched] = infos, episodes, rows["r"], rows["l"]
+    np.testing.assert_equal(seen[True], seen[False])
+    batches = [(info["r"][info["_r"]], info["l"][info["_l"]]) for info in infos]
+    expected = {
+        "episodes": [len(lengths) for _, lengths in batches],
+        "episode_length": [lengths.mean() for _, lengths in batches],
+        "score": [scores.sum() / len(scores) for scores, _ in batches],
+    }
+    for tag, values in expected.items():
+        assert [value for _, value in curve(writer, tag)] == pytest.approx(values)
+    assert ("reward_1/episodes" in read_tb(writer.log_dir)) == (pay is not float)
+
+
 def test_a_disabled_vector_needs_its_resets():
     env = VectorMonitor(SyncVectorEnv([lambda: Counting(1)], autoreset_mode=AutoresetMode.DISABLED))
     env.reset()

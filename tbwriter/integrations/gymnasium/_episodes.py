@@ -47,14 +47,18 @@ class EpisodeRecorder:
 
     def get_episode_rewards(self) -> list[Any]:
         """Each episode's return: a float, or an array or dict if the rewards are."""
-        return [episode[0] for episode in self._episodes]
+        return [episode[0] for episode in self._finished()]
 
     def get_episode_lengths(self) -> list[int]:
-        return [episode[1] for episode in self._episodes]
+        return [episode[1] for episode in self._finished()]
 
     def get_episode_times(self) -> list[float]:
         """When each episode ended, in seconds since the monitor was made."""
-        return [episode[2] for episode in self._episodes]
+        return [episode[2] for episode in self._finished()]
+
+    def _finished(self) -> list[tuple[Any, int, float]]:
+        """Each episode's return, length and time."""
+        return self._episodes
 
     def _check_reset(self, running: Any, seed: Any, options: Any) -> dict[str, Any]:
         """Return the values of the reset keywords."""
@@ -69,7 +73,12 @@ class EpisodeRecorder:
         return {key: given[key] for key in self._reset_keywords}
 
     def _finish(
-        self, score: Any, length: int, extras: dict[str, Any], info: Mapping[str, Any]
+        self,
+        score: Any,
+        length: int,
+        extras: dict[str, Any],
+        info: Mapping[str, Any],
+        log: bool = True,
     ) -> dict[str, Any]:
         """Record an episode, and return what goes in `info["episode"]`."""
         missing = None
@@ -78,13 +87,13 @@ class EpisodeRecorder:
             extras = extras | {key: info.get(key)}
         seconds = time.time() - self._t_start
         total, parts = (score, {}) if type(score) is float else components(score)
-        self._episodes.append((score, length, seconds))
+        self._finished().append((score, length, seconds))
         if self._file is not None:
             columns = (
                 extras | {f"r/{name}": part for name, part in parts.items()} if parts else extras
             )
             self._file.write(total, length, seconds, columns)
-        if self._board is not None:
+        if log and self._board is not None:
             self._board.episode(total, parts, length)
         if missing is not None:
             raise MissingKeyError(

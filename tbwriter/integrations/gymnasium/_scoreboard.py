@@ -7,7 +7,8 @@ removes the earlier ones of its tag at the same or a higher step.
 import time
 from collections.abc import Mapping
 
-from tbwriter._experiment.scores import LENGTH_TAG, ScoreTracker, capture_episode
+from tbwriter._experiment.scores import LENGTH_TAG, ScoreTracker, capture_batch, capture_episode
+from tbwriter._format.arrays import Array
 from tbwriter._write.writer import SummaryWriter, run_of
 
 _COUNTER = "environment_steps"
@@ -47,6 +48,17 @@ class Scoreboard:
             if parts:
                 for tracker, score in zip(trackers, parts.values(), strict=True):
                     capture_episode(tracker, score, step)
+        buffer.attend_if_due()
+
+    def batch(self, totals: Array, parts: Mapping[str, Array], lengths: Array) -> None:
+        """Log the episodes that ended on one step, as one point for each tag."""
+        trackers = [self._tracker(f"{name}/") for name in parts]
+        buffer, length = run_of(self._writer).buffer, int(lengths.sum()) / len(lengths)
+        with buffer.locked():
+            step = self.step
+            capture_batch(self._total, totals, step, (LENGTH_TAG,), (length,))
+            for tracker, scores in zip(trackers, parts.values(), strict=True):
+                capture_batch(tracker, scores, step)
         buffer.attend_if_due()
 
     def progress(self, total: float, parts: Mapping[str, float]) -> None:

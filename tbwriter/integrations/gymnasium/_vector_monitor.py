@@ -1,6 +1,8 @@
 """`VectorMonitor`, for vector environments in each autoreset mode."""
 
+import time
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,20 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
 
     When episodes end, `info["episode"]` holds an array for each of "r", "l", "t" and the
     keywords, and `info["_episode"]` says to which environments they apply.
+
+    Args:
+        env: the vector environment.
+        filename: where the `monitor.csv` goes, with a row for each episode.
+        allow_early_resets: whether `reset` may come before an episode's end.
+        reset_keywords: options of `reset` to store with each episode.
+        info_keywords: keys of the last step's info to store with each episode.
+        writer: where the scores and the episodes' lengths are logged.
+        step_interval: also log the reward and the pace every so many steps.
+        batched: log the episodes that end on one step as one point, as
+            `ScoreTracker.record_batch` does. Use it for many environments.
     """
+
+    _batched = False  # for pickles from before the option
 
     def __init__(
         self,
@@ -31,6 +46,7 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
         *,
         writer: SummaryWriter | None = None,
         step_interval: int | None = None,
+        batched: bool = False,
     ) -> None:
         if not isinstance(env, VectorEnv):
             raise BadTypeError("VectorMonitor takes a vector environment; use Monitor for one")
@@ -47,6 +63,8 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
         # The attribute comes first: in some releases all vectors of a class share one `metadata`.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        self._batched = bool(batched)
+        self._batches: list[tuple[Array, Array, float]] = []  # not in `_episodes` yet
         self._started = False
         self._total_steps = 0
         self._running = np.zeros(self.num_envs, bool)
@@ -76,20 +94,23 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
             raise StateError(f"step needs a reset first, of the environments {waiting}")
         observations, rewards, terminations, truncations, info = self.env.step(actions)
         counted = self._running  # in NEXT_STEP mode the others were only reset by this step
+        idle = (~counted).nonzero()[0]
         named = rewards if isinstance(rewards, Mapping) else {None: rewards}
         gains = {key: as_real_array(reward, "the rewards") for key, reward in named.items()}
         for key, gain in gains.items():
             if key not in self._scores:
                 self._scores[key] = np.zeros(gain.shape)
-            self._scores[key][counted] += gain[counted]
+            self._scores[key] += gain
+            self._scores[key][idle] = 0
         self._lengths += counted
         self._count(counted, gains)
 
         flags = as_array(terminations, "terminations"), as_array(truncations, "truncations")
         done = np.logical_or(*flags) & counted
-        self._running = ~done | (self._mode is AutoresetMode.SAME_STEP)
-        if done.any():
-            info = {**info, **self._finish_all(done, info)}
+        self._running = np.ones_like(done) if self._mode is AutoresetMode.SAME_STEP else ~done
+        if len(ended := done.nonzero()[0]):
+            finish = self._finish_batch if self._batched else self._finish_each
+            info = {**info, **finish(ended, info)}
         return observations, rewards, terminations, truncations, info
 
     def get_total_steps(self) -> int:
@@ -112,7 +133,37 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
                 }
                 board.progress(*components(_share_of(means, 0)))
 
-    def _finish_all(self, done: Array, info: dict[str, Any]) -> dict[str, Any]:
+    def _finish_batch(self, ended: Array, info: dict[str, Any]) -> dict[str, Any]:
+        lengths, scores = self._lengths[ended], {k: s[ended] for k, s in self._scores.items()}
+        if self._info_keywords or self._reset_keywords or scores.get(None, lengths[0]).ndim != 1:
+            try:
+                return self._finish_each(ended, info)
+            finally:
+                if self._board is not None:
+                    self._board.batch(*_batch_components(scores, len(ended)), lengths)
+        totals, seconds = scores[None], time.time() - self._t_start
+        self._clear(ended)
+        self._batches.append((totals, lengths, seconds))
+        if self._file is not None:
+            self._file.write_many(totals.tolist(), lengths.tolist(), seconds)
+        if self._board is not None:
+            self._board.batch(totals, {}, lengths)
+        mask, episode = np.zeros(self.num_envs, bool), {}
+        mask[ended] = True
+        for key, values in ("r", totals), ("l", lengths), ("t", np.float64(seconds)):
+            episode[key], episode[f"_{key}"] = np.zeros(self.num_envs, values.dtype), mask.copy()
+            episode[key][ended] = values
+        return {"episode": episode, "_episode": mask}
+
+    def _finished(self) -> list[tuple[Any, int, float]]:
+        if not self._batched:
+            return self._episodes
+        batches, self._batches = self._batches, []
+        for totals, lengths, seconds in batches:
+            self._episodes += zip(totals.tolist(), lengths.tolist(), repeat(seconds), strict=False)
+        return self._episodes
+
+    def _finish_each(self, ended: Array, info: dict[str, Any]) -> dict[str, Any]:
         last = info.get("final_info", {}) if self._mode is AutoresetMode.SAME_STEP else info
         added: dict[str, Any] = {}
 
@@ -124,10 +175,10 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
             }
             score, length = _share_of(self._scores, index), int(self._lengths[index])
             self._clear(index)
-            episode = self._finish(score, length, self._reset_values[index], own)
+            episode = self._finish(score, length, self._reset_values[index], own, not self._batched)
             self._add_info(added, {"episode": episode}, index)
 
-        for_each(np.flatnonzero(done).tolist(), finish)
+        for_each(ended.tolist(), finish)
         return added
 
     def _clear(self, which: Array | int) -> None:
@@ -143,6 +194,12 @@ def _share_of(arrays: dict[Any, Array], index: int) -> Any:
         for key, array in arrays.items()
     }
     return shares.get(None, shares)
+
+
+def _batch_components(scores: dict[Any, Array], count: int) -> tuple[Array, dict[str, Array]]:
+    """What `components` gives, with an array of the episodes in place of each number."""
+    totals, parts = zip(*(components(_share_of(scores, i)) for i in range(count)), strict=True)
+    return np.array(totals), {name: np.array([each[name] for each in parts]) for name in parts[0]}
 
 
 def _item_of(batched: Any, index: int) -> Any:
