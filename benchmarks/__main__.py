@@ -6,7 +6,17 @@ import importlib.metadata
 import os
 import platform
 
-SECTIONS = ("writing", "reading", "costs", "probes", "features", "growth", "stores", "released")
+SECTIONS = (
+    "writing",
+    "reading",
+    "costs",
+    "probes",
+    "features",
+    "bands",
+    "growth",
+    "stores",
+    "released",
+)
 PACKAGES = ("numpy", "protobuf", "crc32c", "tensorboard", "torch", "tensorboardX", "tbparse")
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -11,9 +11,12 @@ ENVS, HORIZON, DISCOUNT = 16, 250, 0.98
 SCALE = np.array([1.0, 1.0, 10.0, 1.0])  # the pole's angle is small
 
 
-def train(writer, lr, seed, updates, goal=np.inf, report=lambda row: None):
+def train(writer, lr, seed, updates, goal=np.inf, pole=1.0, report=lambda row: None):
     """Train until the mean of the last 100 scores reaches `goal`, or for so many updates."""
-    env = VectorMonitor(gymnasium.make_vec("CartPole-v1", ENVS), writer.log_dir, writer=writer)
+    carts = gymnasium.make_vec("CartPole-v1", ENVS)
+    carts.unwrapped.length *= pole
+    carts.unwrapped.polemass_length *= pole
+    env = VectorMonitor(carts, writer.log_dir, writer=writer)
     rng, weights = np.random.default_rng(seed), np.zeros(4)
     observations, _ = env.reset(seed=seed)
     for _ in range(updates):

@@ -1,4 +1,4 @@
-"""Which learning rate wins? Train two by three seeds, then compare them."""
+"""Which learning rate wins? Train two of them with three seeds in two environments, and compare."""
 
 import time
 
@@ -6,14 +6,17 @@ from cartpole import train
 
 import tbwriter
 
-root = f"runs/sweep {time.strftime('%Y-%m-%d %H.%M.%S')}"
-for lr in (1.0, 3.0):
-    for seed in range(3):
-        with tbwriter.SummaryWriter(f"{root}/lr={lr} seed={seed}") as writer:
-            writer.add_hparams({"lr": lr, "seed": seed})
-            train(writer, lr, seed, updates=40)
+POLES = {"CartPole": 1.0, "CartPole, short pole": 0.25}
 
-runs = tbwriter.read_runs(root, "score_avg")
-print(runs.summary().round(1).to_string())
-runs.plot("score_avg", by=["lr"]).figure.savefig("runs/sweep.png", dpi=150)
+root = f"runs/sweep {time.strftime('%Y-%m-%d %H.%M.%S')}"
+for env, pole in POLES.items():
+    for lr in (1.0, 3.0):
+        for seed in range(3):
+            with tbwriter.SummaryWriter(f"{root}/{env} lr={lr} seed={seed}") as writer:
+                writer.add_hparams({"env": env, "lr": lr, "seed": seed})
+                train(writer, lr, seed, updates=30, pole=pole)
+
+runs = tbwriter.read_runs(root, "score")
+print(runs.compare("score", by="lr", across="env").round(3).to_string(index=False))
+runs.plot("score", by="lr", col="env", band="ci", window=10_000).savefig("runs/sweep.png", dpi=150)
 print("The figure is in runs/sweep.png")

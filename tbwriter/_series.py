@@ -80,12 +80,20 @@ class Series:
         return f"<Series: {len(self):,} points, {steps}, last value {self.value[-1]!s}>"
 
 
+class Clock(NamedTuple):
+    """What the time axes need to know of all a run's scalars, also of those that were not read."""
+
+    origin: float  # the earliest wall time; infinite if there is none
+    pauses: tuple[tuple[float, float], ...] = ()  # between attempts, in order
+
+
 class Run(Mapping[str, Series]):
     """The scalars of one run, by tag in sorted order.
 
     Args:
         series: the points, by tag.
         unread_tags: the tags that were not selected, which the error for a missing tag suggests.
+        clock: when the run began and paused; by default it began with the first of `series`.
         path, hparams, damage, restarts, status, info: the attributes of those names.
 
     Attributes:
@@ -110,9 +118,11 @@ class Run(Mapping[str, Series]):
         unread_tags: Iterable[str] = (),
         status: str = "unknown",
         info: Mapping[str, Any] | None = None,
+        clock: Clock | None = None,
     ) -> None:
         self._series = {tag: series[tag] for tag in sorted(series)}
         self._unread_tags = sorted(unread_tags)
+        self._clock = clock
         self.path = path
         self.hparams = dict(hparams or {})
         self.damage = list(damage)
@@ -121,7 +131,7 @@ class Run(Mapping[str, Series]):
         self.info = dict(info or {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"status": "unknown", "info": {}} | state)  # version 0.1 had neither
+        self.__dict__.update({"status": "unknown", "info": {}, "_clock": None} | state)  # for 0.1
 
     def __getitem__(self, tag: str) -> Series:
         if tag in self._series:
@@ -150,6 +160,19 @@ class Run(Mapping[str, Series]):
             parts.append(f"damage: {len(self.damage)}")
         return f"<Run {hide_passwords(self.path)!r}: {'; '.join(parts)}>"
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self)
+
+    def plot(self, tags: str | Iterable[str] | None = None) -> Any:
+        """Draw a panel for each tag. Return the matplotlib axes of one tag, or else the figure.
+
+        Args:
+            tags: a name, a glob, or a list of them; by default all.
+        """
+        from tbwriter._analysis.plot import draw_run
+
+        return draw_run(self, tags)
+
     def to_numpy(self) -> tuple[NDArray[np.int64], list[str], NDArray[np.floating[Any]]]:
         """Return `(steps, tags, table)`: a row per distinct step and a column per tag.
 
@@ -175,3 +198,10 @@ class Run(Mapping[str, Series]):
 def all_tags(run: Run) -> list[str]:
     """The tags of a run, and those that `tags=` and `steps=` left out of it."""
     return [*run, *run._unread_tags]  # noqa: SLF001
+
+
+def clock_of(run: Run) -> Clock:
+    if run._clock is not None:  # noqa: SLF001
+        return run._clock  # noqa: SLF001
+    times = (series.wall_time[np.isfinite(series.wall_time)] for series in run.values())
+    return Clock(min(each.min(initial=np.inf) for each in times))

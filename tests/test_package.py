@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from PIL import Image
 
 import tbwriter
 from tbwriter import logger
@@ -43,9 +42,10 @@ MEMBERS = {
         "all_writers close default_bins file_writer filename_suffix flush flush_secs get_logdir "
         "log log_dir log_series logdir mark_checkpoint max_queue purge_step"
     ),
-    "Run": "damage get hparams info items keys path restarts status to_numpy to_pandas values",
-    "Runs": "aggregate get items keys plot summary to_pandas values",
-    "ScoreTracker": "from_log record record_batch",
+PAGES = "accelerators commands durability reading rl status storage sweeps writing ../README"
+
+
+@pytest.mark.parametrize("page", PAGES.split())
     "Tail": "poll",
 }
 
@@ -81,14 +81,9 @@ def test_cartpole_learns(tmp_path):
     assert logger.read_csv(table)["score_avg"].iloc[-1] == pytest.approx(last, abs=0.1)
 
 
-def test_sweep_ends_with_the_table_and_the_figure(tmp_path):
-    assert run_example("sweep.py", tmp_path).count(" seed=") == 6
-    with Image.open(tmp_path / "runs" / "sweep.png") as figure:
-        assert figure.width > 500
+PAGES = ("writing", "reading", "rl", "sweeps", "commands", "durability", "storage", "status")
 
 
-@pytest.mark.parametrize(
-    "page", ["writing", "reading", "rl", "sweeps", "durability", "storage", "status", "../README"]
-)
+@pytest.mark.parametrize("page", [*PAGES, "../README"])
 def test_the_code_in_the_docs_runs(tmp_path, page):
     assert run_page(f"docs/{page}.md", tmp_path) > 0

@@ -1,33 +1,35 @@
-"""The centre and the spread of several curves.
+"""Combine the curves of a group of runs into a `Band`."""
 
-Each centre is a weighted sum of a point's values in sorted order, and so is the centre of each
-bootstrap sample of them. One matrix product therefore serves all points and all samples.
-"""
+from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tbwriter._analysis import coverage, statistics
+from tbwriter._analysis.aggregation import Aggregation
+from tbwriter._analysis.axes import AXES
 from tbwriter._analysis.curves import Curve, common_grid, curve_of
 from tbwriter._analysis.groups import By, group, warn_of_mixed_sub_runs, with_inherited_hparams
-from tbwriter._errors import check_choice, listing, missing_key, warn
+from tbwriter._errors import BadValueError, listing, missing_key, require, warn
 from tbwriter._format.arrays import Array
 from tbwriter._series import Run, all_tags
-from tbwriter._values import as_smoothing
 
-CENTERS = ("mean", "median", "iqm")
-SPREADS = ("std", "sem", "minmax", "bootstrap")
-AXES = ("step", "time")
-_SAMPLES = 2000
-_CELLS = 1 << 21  # computed at a time
+if TYPE_CHECKING:
+    import pandas
 
 
 class Band(NamedTuple):
-    """A group's curve. `step` is the x axis, in seconds if that is time.
+    """A group's curve, as five arrays of equal length.
 
-    `count` says how many runs stand behind each point. Where none does, the rest is NaN.
+    Attributes:
+        step: the x axis, in seconds if that is time, and in a tag's own units if it is a tag.
+        center: the mean, median or interquartile mean; NaN where too few runs have a value.
+        low: the band's lower edge.
+        high: the band's upper edge.
+        count: how many runs have a value at each point.
     """
 
     step: NDArray[Any]
@@ -36,64 +38,121 @@ class Band(NamedTuple):
     high: NDArray[np.float64]
     count: NDArray[np.int64]  # type: ignore[assignment]  # hides tuple.count
 
+    def to_pandas(self) -> pandas.DataFrame:
+        """A DataFrame indexed by `step`, with `center`, `low`, `high` and `count`."""
+        pd = require("pandas", "pandas")
+        columns = self._asdict()
+        return pd.DataFrame(columns, index=pd.Index(columns.pop("step"), name="step"))
 
-def aggregate(
-    runs: Mapping[str, Run],
-    tag: str,
-    by: By,
-    center: str,
-    band: str,
-    x: str,
-    smoothing: float,
-    grid: Any,
-) -> dict[Any, Band]:
-    check_choice("center", center, CENTERS)
-    check_choice("band", band, SPREADS)
-    check_choice("x", x, AXES)
-    smoothing = as_smoothing(smoothing)
+
+class Combined(NamedTuple):
+    band: Band
+    rest: Band | None  # what `min_count="all"` hides because a run is clearly shorter
+    curves: list[Curve]
+
+
+def aggregate(runs: Mapping[str, Run], tag: str, by: By, how: Aggregation) -> dict[Any, Band]:
+    groups = combine_groups(with_tag(runs, tag, how.x), tag, by, how, how.min_count == "all")
+    return {key: combined.band for key, combined in groups}
+
+
+def with_tag(runs: Mapping[str, Run], tag: str, x: str) -> dict[str, Run]:
+    """The runs that have the tag and the axis, with their inherited hyperparameters."""
+    check_tag(runs, tag)
     having = {name: run for name, run in with_inherited_hparams(runs).items() if tag in run}
-    if not having:
-        known = {known for run in runs.values() for known in all_tags(run)}
-        raise missing_key("tag", tag, sorted(known - {tag}), "any run that was read")
     if lacking := [name for name in runs if name not in having]:
         warn(f"left out the runs that have no {tag!r}: {listing(lacking)}")
+    if x not in AXES:
+        lacking = [name for name, run in having.items() if x not in run]
+        if x == tag or len(lacking) == len(having):
+            others = sorted({each for run in having.values() for each in run} - {tag})
+            raise BadValueError(
+                f"x must be one of {listing(AXES)}, or another tag that was read with {tag!r} "
+                f"({listing(others) or 'there is none'}), not {x!r}"
+            )
+        if lacking:
+            warn(f"left out the runs that have no {x!r}: {listing(lacking)}")
+        having = {name: run for name, run in having.items() if x in run}
     if odd := [name for name, run in having.items() if not np.isfinite(run[tag].value).all()]:
         warn(f"{tag!r} has NaN or infinite points, which do not count, in {listing(odd)}")
-    bands = {}
-    for key, members in group(having.values(), by).items():
-        warn_of_mixed_sub_runs(members)
-        curves = [curve_of(run, tag, x, smoothing) for run in members]
-        bands[key] = _band(curves, common_grid(curves, grid), center, band)
-    return bands
+    return having
 
 
-def _band(curves: Sequence[Curve], grid: Array, center: str, spread: str) -> Band:
+def check_tag(runs: Mapping[str, Run], tag: str) -> None:
+    if not any(tag in run for run in runs.values()):
+        known = {known for run in runs.values() for known in all_tags(run)}
+        raise missing_key("tag", tag, sorted(known - {tag}), "any run that was read")
+
+
+def combine_groups(
+    runs: Mapping[str, Run], tag: str, by: By, how: Aggregation, warns: bool
+) -> Iterator[tuple[Any, Combined]]:
+    """`runs` come from `with_tag`. `warns` says whether to name the runs that are clearly short."""
+    for key, members in group(runs, by).items():
+        warn_of_mixed_sub_runs(members.values())
+        curves = {name: curve_of(name, run, tag, how) for name, run in members.items()}
+        yield key, _combine(curves, tag, how, warns)
+
+
+def _combine(curves: Mapping[str, Curve], tag: str, how: Aggregation, warns: bool) -> Combined:
+    members = list(curves.values())
+    whole = _band(members, common_grid(members, how.grid), how)
+    needed = len(members) if how.min_count == "all" else how.min_count
+    stretch = _usual_stretch(curves, tag, how.x) if warns else None
+    if needed == 1:
+        return Combined(whole, None, members)
+    enough = whole.count >= needed
+    if not enough.any():
+        names = listing(list(curves), 5)
+        if how.min_count == "all":
+            warn(f"{tag!r} has no point in all of {names}, so it is given wherever any has one")
+            return Combined(whole, None, members)
+        warn(f"{tag!r} has no point in min_count={needed} of {names}")
+    rest = None
+    if stretch and how.min_count == "all":
+        hidden = ~enough & (whole.step >= stretch[0]) & (whole.step <= stretch[1])
+        rest = _only(whole, hidden, trim=True)
+    return Combined(_only(whole, enough, trim=how.grid is None), rest, members)
+
+
+def _usual_stretch(curves: Mapping[str, Curve], tag: str, x: str) -> tuple[float, float] | None:
+    """Warn of the runs that are clearly short, and return where all the others have points.
+
+    None if no run is short.
+    """
+    places = {name: curve.x[~np.isnan(curve.y)] for name, curve in curves.items()}
+    early, late = coverage.ending_early(places), coverage.starting_late(places)
+    if not (early or late) or len(early) == len(places):
+        return None
+    start = max((p[0] for name, p in places.items() if len(p) and name not in late), default=0)
+    end = min(places[name][-1] for name in places.keys() - early)
+    for names, verb, side, usual in (
+        (early, "ends early", -1, end),
+        (late, "starts late", 0, start),
+    ):
+        where = {n: f"at {places[n][side]:.10g}" if len(places[n]) else "no points" for n in names}
+        if where:
+            warn(f"{tag!r} {verb} in {coverage.named(where)}, against {x} {usual:.10g} in the rest")
+    return start, end
+
+
+def _only(band: Band, wanted: Array, *, trim: bool) -> Band:
+    """The band with NaN at the other points. `trim` cuts those off at both ends."""
+    inside = np.flatnonzero(wanted)
+    part = slice(inside[0], inside[-1] + 1) if trim and len(inside) else slice(None)
+    center, low, high = (np.where(wanted, line, np.nan)[part] for line in band[1:4])
+    return Band(band.step[part], center, low, high, band.count[part])
+
+
+def _band(curves: Sequence[Curve], grid: Array, how: Aggregation) -> Band:
     lines, counts = np.full((3, len(grid)), np.nan), np.zeros(len(grid), np.int64)
-    stride = max(_CELLS // len(curves), 1)
+    stride = max(statistics.CELLS // len(curves), 1)
     for start in range(0, len(grid), stride):
         part = slice(start, start + stride)
         values = np.sort([curve.at(grid[part]) for curve in curves], axis=0)  # NaN sorts last
         counts[part] = present = np.count_nonzero(~np.isnan(values), axis=0)
         for count in np.unique(present[present > 0]).tolist():
             these = np.flatnonzero(present == count)
-            lines[:, start + these] = _lines(values[:count, these], center, spread)
+            columns = values[:count, these]
+            lines[:, start + these] = statistics.lines(columns, how.center, how.band, len(curves))
     return Band(grid, lines[0], lines[1], lines[2], counts)
-
-
-def _lines(values: Array, center: str, spread: str) -> tuple[Array, Array, Array]:
-    """The centre, low and high of each column of `values`, which are sorted."""
-    count = len(values)
-    trimmed = {"mean": 0, "iqm": count // 4, "median": (count - 1) // 2}[center]
-    kept = slice(trimmed, count - trimmed)
-    middle = values[kept].mean(axis=0)
-    if spread == "minmax" or count == 1:
-        return middle, values[0], values[-1]
-    if spread == "bootstrap":
-        draws = np.sort(np.random.default_rng(0).integers(count, size=(_SAMPLES, count)))[:, kept]
-        weights = np.zeros((_SAMPLES, count))
-        np.add.at(weights, (np.arange(_SAMPLES)[:, None], draws), 1 / draws.shape[1])
-        parts = np.array_split(values.T, -(-values.shape[1] * _SAMPLES // _CELLS))
-        low, high = np.hstack([np.percentile(p @ weights.T, [2.5, 97.5], axis=1) for p in parts])
-        return middle, low, high
-    width = values.std(axis=0, ddof=1) / (count**0.5 if spread == "sem" else 1)
-    return middle, middle - width, middle + width

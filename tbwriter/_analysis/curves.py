@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tbwriter._analysis import axes
+from tbwriter._analysis.aggregation import Aggregation
+from tbwriter._analysis.averages import smoothed, windowed
 from tbwriter._errors import BadValueError
 from tbwriter._format.arrays import Array
 from tbwriter._limits import MAX_POINTS, check_size, shape_of
@@ -26,36 +29,21 @@ class Curve(NamedTuple):
         return np.interp(grid, self.x, self.y, left=np.nan, right=np.nan)
 
 
-def curve_of(run: Run, tag: str, x: str, smoothing: float) -> Curve:
-    series = run[tag]
-    places: Array = series.step
-    values: Array = series.value
-    if x == "time":
-        times = [each.wall_time[np.isfinite(each.wall_time)] for each in run.values()]
-        timed = np.isfinite(series.wall_time)
-        if not timed.any():
-            return Curve(np.zeros(1), np.full(1, np.nan))
-        places = series.wall_time[timed] - min(each.min(initial=np.inf) for each in times)
-        values = values[timed]
-    distinct, which = np.unique(places, return_inverse=True)
-    finite = np.isfinite(values)
+def curve_of(name: str, run: Run, tag: str, how: Aggregation) -> Curve:
+    places, values = axes.places(name, run, tag, how.x), run[tag].value
+    if not (placed := np.isfinite(places)).any():
+        return Curve(np.zeros(1), np.full(1, np.nan))
+    distinct, which = np.unique(places[placed], return_inverse=True)
+    finite = np.isfinite(values := values[placed])
     counts = np.bincount(which[finite], minlength=len(distinct))
     there, y = counts > 0, np.full(len(distinct), np.nan)
     means = np.bincount(which[finite], values[finite], len(distinct))[there] / counts[there]
-    if smoothing:
-        # Dividing by the same average of ones removes the pull of the 0 that it starts from.
-        means = _decayed_sums(means, smoothing) / _decayed_sums(np.ones(len(means)), smoothing)
+    if how.smoothing:
+        means = smoothed(means, how.smoothing)
+    elif how.window and len(means):
+        means = windowed(distinct[there], means, how.window)
     y[there] = means
     return Curve(distinct, y)
-
-
-def _decayed_sums(values: Array, decay: float) -> Array:
-    """`sums[i] = values[i] + decay * sums[i - 1]`. Each round doubles how far back it reaches."""
-    sums, reach = values.astype(np.float64), 1
-    while reach < len(sums) and decay**reach > 0:
-        sums[reach:] += decay**reach * sums[:-reach]
-        reach *= 2
-    return sums
 
 
 def common_grid(curves: Sequence[Curve], grid: Any) -> Array:

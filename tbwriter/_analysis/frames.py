@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tbwriter._analysis.compare import Table
 from tbwriter._analysis.groups import SUB_RUN, differing, flat, frozen, with_inherited_hparams
 from tbwriter._errors import require
 from tbwriter._series import Run
@@ -52,6 +53,11 @@ def long_form(runs: Mapping[str, Run]) -> Any:
     names = dict.fromkeys(name for run in runs.values() for name in flat(run.hparams))
     hparams = _hparam_columns(runs, names, columns)
     return pd.DataFrame(columns | {name: column[run_of_row] for name, column in hparams.items()})
+
+
+def of_table(table: Table) -> Any:
+    columns = (as_column(list(column)) for column in zip(*table.rows, strict=True))
+    return require("pandas", "pandas").DataFrame(dict(zip(table.columns, columns, strict=True)))
 
 
 def _hparam_columns(

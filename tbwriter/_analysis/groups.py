@@ -101,27 +101,27 @@ def names_in(by: By) -> list[str]:
     return names
 
 
-def group(runs: Iterable[Run], by: By) -> dict[Any, list[Run]]:
-    """The runs by key, with the keys sorted where they can be."""
-    runs, names = list(runs), names_in(by)
+def group(runs: Mapping[str, Run], by: By, *, checked: bool = False) -> dict[Any, dict[str, Run]]:
+    """The runs by their group's key, with the keys sorted where they can be, and then by name.
+
+    It warns of a name that no run has, unless the caller has `checked` the names.
+    """
+    names = names_in(by)
     try:
-        check_names(runs, names, "any run")
+        check_names(runs.values(), None if checked else names, "any run")
     except KeyError as error:
         reraise_interrupt(error)
         warn(str(error))
-    groups: dict[Any, list[Run]] = {}
-    for run in runs:
-        key = by(run) if callable(by) else [hparam(run.hparams, name) for name in names]
-        groups.setdefault(frozen(key), []).append(run)
+    groups: dict[Any, dict[str, Run]] = {}
+    for name, run in runs.items():
+        key = by(run) if callable(by) else [hparam(run.hparams, each) for each in names]
+        groups.setdefault(frozen(key), {})[name] = run
     return {key: groups[key] for key in in_order(groups)}
 
 
 def named_groups(runs: Mapping[str, Run], by: By) -> dict[Any, dict[str, Run]]:
-    """The runs that have scalars, by their group's key and then by name. Sub-runs inherit."""
-    members = {name: copy.copy(run) for name, run in with_inherited_hparams(runs).items() if run}
-    names = {id(run): name for name, run in members.items()}
-    groups = group(members.values(), by)
-    return {key: {names[id(run)]: run for run in each} for key, each in groups.items()}
+    """The groups of the runs that have scalars. Sub-runs inherit their hyperparameters."""
+    return group({name: run for name, run in with_inherited_hparams(runs).items() if run}, by)
 
 
 def label(key: Any, by: By) -> str:

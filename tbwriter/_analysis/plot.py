@@ -1,63 +1,144 @@
-"""Draw bands with matplotlib."""
+"""Draw a chart, or one run, with matplotlib."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from tbwriter._analysis.bands import Band
-from tbwriter._analysis.groups import By, label
-from tbwriter._errors import require
+from tbwriter._analysis.bands import Band, Combined
+from tbwriter._analysis.panels import MAX_PANELS, Chart, worth_drawing
+from tbwriter._errors import BadValueError, missing_key, require
 from tbwriter._format.arrays import Array
+from tbwriter._read.tag_filter import TagFilter, Tags
+from tbwriter._series import Run, all_tags
 
-_COLUMNS = 1500  # more than a figure has pixels across
-_DASHES = ("-", "--", "-.", ":")
+_DASHES = ("-", "--", "-.")  # for when the colours repeat; dots are for a group with fewer runs
+_SINGLE_SIZE, _PANEL_SIZE = (6, 3.8), (3.9, 2.9)  # inches
+_LEGEND_ROW, _LEGEND_LETTER = 0.22, 0.085  # inches
+_FEWER_RUNS = "dotted: not all runs"
 
 
-def draw(bands: Mapping[Any, Band], tag: str, by: By, x: str, ax: Any) -> Any:
+def draw(chart: Chart, ax: Any, colors: Mapping[Any, Any], show_runs: bool) -> list[Any]:
+    """Draw each panel, on `ax` or on a new figure, and return their axes."""
+    panels, is_table = chart.panels, min(len(chart.rows), len(chart.rows[0])) > 1
+    for color in colors.values():
+        if not require("matplotlib.colors", "plot").is_color_like(color):
+            raise BadValueError(f"colors has {color!r}, which matplotlib does not know as a colour")
     if ax is None:
-        pyplot = require("matplotlib.pyplot", "plot")
-        ax = pyplot.subplots(figsize=(6, 3.8), layout="constrained")[1]
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.grid(alpha=0.25)
-        ax.margins(x=0)
-        ax.ticklabel_format(axis="x", scilimits=(-3, 5), useMathText=True)
-    for index, (key, band) in enumerate(bands.items()):
-        points, edges = _thin(band)
-        (line,) = ax.plot(
-            band.step[points],
-            band.center[points],
-            linewidth=1.5,
-            linestyle=_DASHES[index // 10 % len(_DASHES)],  # the colours repeat after ten
-            marker="o" if len(points) == 1 else None,
-            label=_literal(label(key, by) or tag),
-        )
-        ax.fill_between(*edges, color=line.get_color(), alpha=0.2, linewidth=0)
-    ax.set_xlabel("step" if x == "step" else "time (s)")
-    ax.set_ylabel(_literal(tag))
-    if by is not None:
-        ax.legend(frameon=False)
-    return ax
+        all_axes = _new_axes(len(panels), len(chart.rows[0]) if is_table else None)
+    elif len(all_axes := list(np.ravel(ax))) != len(panels):
+        raise BadValueError(f"ax has {len(all_axes)} axes for {len(panels)} panels")
+    styles = _styles(list(chart.legend), colors, len(panels) == 1)
+    lines = {}
+    for panel, axes in zip(panels, all_axes, strict=True):
+        for key, combined in panel.groups.items():
+            style = styles[key] | {"label": _literal(chart.legend[key])}
+            lines[key] = _draw_group(axes, combined, style, chart.has_band, show_runs)
+        axes.set(xlabel=_literal(chart.x_label), ylabel=_literal(panel.tag))
+        if panel.title:
+            axes.set_title(_literal(panel.title), fontsize="medium")
+    dotted = any(each.rest is not None for panel in panels for each in panel.groups.values())
+    title = f"{chart.caption}; {_FEWER_RUNS}" if dotted else chart.caption
+    _add_legend(all_axes, [lines[key] for key in chart.legend], title, is_ours=ax is None)
+    return all_axes
 
 
-def _thin(band: Band) -> tuple[Array, tuple[Array, Array, Array]]:
-    """The points to draw, and the band's outline. Each column keeps its lowest and highest."""
-    count = len(band.step)
-    if count <= 4 * _COLUMNS:
-        return np.arange(count), (band.step, band.low, band.high)
-    borders = np.linspace(band.step[0], band.step[-1], _COLUMNS, endpoint=False)
-    starts = np.unique(band.step.searchsorted(borders))
-    stops = np.append(starts[1:], count)
-    points = {0, count - 1}
-    for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
-        column = band.center[start:stop]
-        if np.isnan(column).all():
-            points.add(start)  # the line breaks here
-        else:
-            points |= {start + int(np.nanargmin(column)), start + int(np.nanargmax(column))}
-    sides = band.step[np.stack([starts, stops - 1], axis=1).ravel()]
-    low, high = np.fmin.reduceat(band.low, starts), np.fmax.reduceat(band.high, starts)
-    return np.array(sorted(points)), (sides, low.repeat(2), high.repeat(2))
+def draw_run(run: Run, tags: Tags) -> Any:
+    """See `Run.plot`."""
+    wanted = TagFilter.of(tags)
+    for pattern in sorted(wanted.names or ()):
+        if not any(map(TagFilter.of(pattern).selects, run)):
+            raise missing_key("tag", pattern, set(all_tags(run)) - {pattern}, "what was read")
+    names = list(filter(wanted.among(run).selects, run))
+    if isinstance(tags, list | tuple):
+        names.sort(key=lambda name: tags.index(name) if name in tags else len(tags))
+    if not 0 < len(names) <= MAX_PANELS:
+        raise BadValueError(f"a figure has 1 to {MAX_PANELS} tags, not {len(names)}; choose some")
+    all_axes = _new_axes(len(names), None)
+    for tag, axes in zip(names, all_axes, strict=True):
+        _draw_line(axes, run[tag].step, run[tag].value, linewidth=1.2)
+        axes.set(xlabel="step", ylabel=_literal(tag))
+    return all_axes[0] if isinstance(tags, str) and tags in run else all_axes[0].figure
+
+
+def _new_axes(count: int, columns: int | None) -> list[Any]:
+    pyplot = require("matplotlib.pyplot", "plot")
+    from tbwriter._analysis.figure import Figure
+
+    columns = columns or (count if count <= 3 else math.ceil(count**0.5))
+    rows = -(-count // columns)
+    width, height = _SINGLE_SIZE if count == 1 else _PANEL_SIZE
+    size = width * columns, height * rows
+    figure = pyplot.figure(figsize=size, layout="constrained", FigureClass=Figure)
+    all_axes = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    for axes in all_axes:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+        axes.margins(x=0)
+        axes.locator_params(nbins=6)
+        axes.ticklabel_format(axis="x", scilimits=(-3, 5), useMathText=True)
+    return all_axes
+
+
+def _styles(keys: list[Any], colors: Mapping[Any, Any], alone: bool) -> dict[Any, dict[str, Any]]:
+    """A lone panel takes its next colours, so that further calls can draw on it."""
+    cycle = require("matplotlib", "plot").rcParams["axes.prop_cycle"]
+    return {
+        key: {
+            "color": colors.get(key, None if alone else f"C{index}"),
+            "linestyle": _DASHES[0 if key in colors else index // len(cycle) % len(_DASHES)],
+        }
+        for index, key in enumerate(keys)
+    }
+
+
+def _draw_group(
+    axes: Any, combined: Combined, style: dict[str, Any], has_band: bool, show_runs: bool
+) -> Any:
+    line = _draw_band(axes, combined.band, 0.2 if has_band else 0, linewidth=1.5, **style)
+    color = line.get_color()
+    if combined.rest is not None:
+        shade = 0.07 if has_band else 0
+        _draw_band(axes, combined.rest, shade, linewidth=1.2, linestyle=":", color=color)
+    for curve in combined.curves if show_runs else ():
+        _draw_line(axes, curve.x, curve.y, linewidth=0.6, alpha=0.4, color=color, zorder=1.5)
+    return line
+
+
+def _draw_band(axes: Any, band: Band, shade: float, **style: Any) -> Any:
+    line = _draw_line(axes, band.step, band.center, **style)
+    if shade:
+        points = worth_drawing(band.center, band.low, band.high)
+        edges = band.step[points], band.low[points], band.high[points]
+        axes.fill_between(*edges, color=line.get_color(), alpha=shade, linewidth=0)
+    return line
+
+
+def _draw_line(axes: Any, x: Array, y: Array, **style: Any) -> Any:
+    """A point without a neighbour gets a marker, since no line would show it."""
+    points = worth_drawing(y)
+    finite = np.pad(np.isfinite(y[points]), 1)
+    if (lone := finite[1:-1] & ~finite[:-2] & ~finite[2:]).any():
+        style |= {"marker": "o", "markersize": 3, "markevery": lone.tolist()}
+    return axes.plot(x[points], y[points], **style)[0]
+
+
+def _add_legend(all_axes: list[Any], lines: list[Any], title: str, *, is_ours: bool) -> None:
+    """Above the curves, on a figure of ours, which grows to make room."""
+    figure, style = all_axes[0].figure, {"title": title, "frameon": False}
+    if not is_ours:
+        all_axes[0].legend(handles=lines if len(all_axes) > 1 else None, **style)
+        return
+    width, height = figure.get_size_inches()
+    entry = 0.7 + _LEGEND_LETTER * max(len(line.get_label()) for line in lines)
+    rows = -(-len(lines) // max(int((width - 0.7) / entry), 1))
+    figure.set_size_inches(max(width, entry + 0.7), height + _LEGEND_ROW * (rows + 1))
+    style |= {"handles": lines, "ncols": -(-len(lines) // rows)}
+    if len(all_axes) == 1:
+        all_axes[0].legend(loc="lower center", bbox_to_anchor=(0.5, 1), **style)
+    else:
+        figure.legend(loc="outside upper center", **style)
 
 
 def _literal(text: str) -> str:

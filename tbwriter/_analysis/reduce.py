@@ -1,31 +1,49 @@
-"""Store a group's bands as a run, for TensorBoard."""
+"""A group's bands as the series of a run, for TensorBoard."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Container, Mapping
 
 import numpy as np
 
-from tbwriter._analysis.runs import Runs
+from tbwriter._analysis.aggregation import Aggregation
+from tbwriter._analysis.bands import aggregate
 from tbwriter._format.arrays import Array
 from tbwriter._series import Run, Series
 from tbwriter._write.writer import SummaryWriter
 
 
-def add_bands(writer: SummaryWriter, runs: Mapping[str, Run], **aggregate_options: Any) -> None:
+def add_bands(writer: SummaryWriter, runs: Mapping[str, Run], how: Aggregation) -> None:
     """Each tag is aggregated over the runs that have it; `<tag>/count` says how many do."""
     tags = {tag for run in runs.values() for tag in run}
     for tag in sorted(tags):
-        having = Runs({name: run for name, run in runs.items() if tag in run})
-        members = [run[tag] for run in having.values()]
-        wide = any(series.value.dtype == np.float64 for series in members)
-        for band in having.aggregate(tag, **aggregate_options).values():
-            times = sum(_times_at(band.step, series) for series in members) / len(members)
-            writer.add_series(tag, band.center, band.step, walltimes=times, double_precision=wide)
-            for part in ("low", "high", "count"):
-                name, values = f"{tag}/{part}", getattr(band, part)
-                while name in tags:
-                    name += "_"
-                writer.add_series(name, values, band.step, walltimes=times, double_precision=wide)
+        having = {name: run for name, run in runs.items() if tag in run}
+        wide = any(run[tag].value.dtype == np.float64 for run in having.values())
+        for name, part in zip(part_tags(tag, tags), band_series(having, tag, how), strict=True):
+            writer.add_series(
+                name, part.value, part.step, walltimes=part.wall_time, double_precision=wide
+            )
+
+
+def part_tags(tag: str, taken: Container[str]) -> list[str]:
+    """The tags of a band's centre, low, high and count."""
+    names = [tag]
+    for part in ("low", "high", "count"):
+        name = f"{tag}/{part}"
+        while name in taken:
+            name += "_"
+        names.append(name)
+    return names
+
+
+def band_series(runs: Mapping[str, Run], tag: str, how: Aggregation) -> list[Series]:
+    """The centre, low, high and count of runs that all have the tag."""
+    (band,) = aggregate(runs, tag, None, how).values()
+    # TensorBoard marks NaN as a fault, so it stays only where no run has a finite value.
+    shown = ~np.isnan(band.center) | (band.count == 0)
+    steps = band.step[shown]
+    times = np.zeros(len(steps))
+    for run in runs.values():
+        times += _times_at(steps, run[tag])
+    return [Series(steps, part[shown].astype(np.float64), times / len(runs)) for part in band[1:]]
 
 
 def _times_at(steps: Array, series: Series) -> Array:

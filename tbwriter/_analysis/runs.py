@@ -7,9 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from tbwriter._analysis import bands, frames, plot
+from tbwriter._analysis.across import Bounds
+from tbwriter._analysis.aggregation import Aggregation, MinCount
+from tbwriter._analysis.compare import compare
 from tbwriter._analysis.groups import By, differing, names_in
+from tbwriter._analysis.panels import PerGroup, chart_of, per_group
 from tbwriter._analysis.path_hparams import PathPattern
 from tbwriter._analysis.roots import as_roots, find_named_runs
+from tbwriter._analysis.scoring import Scoring
 from tbwriter._analysis.selection import Condition, select
 from tbwriter._errors import listing, missing_key
 from tbwriter._read.damage import OnDamage, check_on_damage, report_damage
@@ -127,12 +132,14 @@ class Runs(Mapping[str, Run]):
         by: By = None,
         *,
         center: Literal["mean", "median", "iqm"] = "mean",
-        band: Literal["std", "sem", "minmax", "bootstrap"] = "std",
-        x: Literal["step", "time"] = "step",
+        band: Literal["std", "sem", "minmax", "bootstrap", "ci"] = "std",
+        x: str = "step",
         smoothing: float = 0.0,
         grid: Any = None,
+        window: float | None = None,
+        min_count: MinCount = 1,
     ) -> dict[Any, bands.Band]:
-        """Combine a tag's curves within each group of runs.
+        """Combine a tag's curves within each group of runs, and return a `Band` by group's key.
 
         Repeated steps are averaged, each run is smoothed, and then it is interpolated on the
         group's grid, never past its own ends.
@@ -143,18 +150,89 @@ class Runs(Mapping[str, Run]):
                 function from a run to its key. By default all runs are one group, `()`.
             center: the mean, the median or the interquartile mean.
             band: one sample standard deviation or one standard error to each side, the lowest
-                and highest value, or a seeded 95% bootstrap interval of the centre.
-            x: steps, or seconds since a run's first point.
-            smoothing: the weight of the past in a debiased exponential average.
+                and highest value, a seeded 95% bootstrap interval of the centre, or Student's
+                95% interval of the mean.
+            x: "step"; "time", in seconds since a run's first scalar; "runtime", which leaves out
+                the time between its attempts; or another tag, such as a count of tokens.
+            smoothing: the weight of the past in a debiased exponential average of the points.
             grid: the points of the x axis, or their number; by default those of the runs.
+            window: in place of `smoothing`, averages over this width of the x axis, centred on
+                each point, however often the tag was logged.
+            min_count: how many runs a point needs, or "all". Other points are NaN, and are cut
+                off at the ends unless `grid` is given.
         """
-        return bands.aggregate(self, tag, _settled(by), center, band, x, smoothing, grid)
+        how = Aggregation(center, band, x, smoothing, grid, window, min_count)
+        return bands.aggregate(self, tag, _settled(by), how)
 
-    def plot(self, tag: str, by: By = None, *, ax: Any = None, **aggregate_options: Any) -> Any:
-        """Draw the result of `aggregate` on a matplotlib axes, by default a new one; return it."""
-        by = _settled(by)
-        curves = self.aggregate(tag, by, **aggregate_options)
-        return plot.draw(curves, tag, by, aggregate_options.get("x", "step"), ax)
+    def plot(
+        self,
+        tag: str | Iterable[str],
+        by: By = None,
+        *,
+        ax: Any = None,
+        col: str | None = None,
+        colors: PerGroup = None,
+        labels: PerGroup = None,
+        show_runs: bool = False,
+        min_count: MinCount = "all",
+        **aggregate_options: Any,
+    ) -> Any:
+        """Draw the result of `aggregate`. Return the matplotlib axes, or the figure of a grid.
+
+        Args:
+            tag: a tag, or a list of them for a grid with a panel for each.
+            by: as for `aggregate`.
+            ax: the axes to draw on, or one for each panel; by default a new figure's.
+            col: a hyperparameter, for a grid with a column for each of its values.
+            colors: the groups' colours: a list in the legend's order, a mapping from a group's key
+                or its only value, or a function of the key.
+            labels: the groups' names in the legend, given in the same ways.
+            show_runs: also draws each run, faintly.
+            min_count: how many runs a point needs. With "all", a run that ends clearly early is
+                named in a warning, and the curve of the others goes on in dots.
+            aggregate_options: the other options of `aggregate`. `band=None` draws no band.
+        """
+        by, options = _settled(by), aggregate_options | {"min_count": min_count}
+        chart = chart_of(self, tag, by, col, labels, options)
+        all_axes = plot.draw(
+            chart, ax, per_group("colors", colors, list(chart.legend), by), show_runs
+        )
+        return all_axes[0] if isinstance(tag, str) and col is None else all_axes[0].figure
+
+    def compare(
+        self,
+        tag: str,
+        by: By = None,
+        *,
+        across: str | None = None,
+        last: int | None = None,
+        last_fraction: float = 0.1,
+        goal: Literal["max", "min"] = "max",
+        reach: float | None = None,
+        bounds: Bounds = None,
+    ) -> pandas.DataFrame:
+        """A row for each group, best first: `n`, `score`, `low`, `high`, `p` and `left_out`.
+
+        `score` is the mean of the runs' scores, within Student's 95% interval. `p` is Welch's test
+        against the best group, not corrected for the number of groups. Runs that ended early or
+        in NaN are counted in `left_out`, and named in a warning.
+
+        Args:
+            tag: the tag to score.
+            by: as for `aggregate`.
+            across: the hyperparameter that names the task. Each task gets its rows, and then the
+                task "all" has the interquartile mean of the normalised scores, its stratified
+                bootstrap interval, and in `best_wins` the chance that the best group is better.
+            last: a run's score is the mean of so many points from its end.
+            last_fraction: without `last`, it is the mean over this fraction of its steps.
+            goal: whether high or low scores are better.
+            reach: adds `reached`, the number of runs that got to this value, and `reach_step`,
+                the median step at which they first did.
+            bounds: each task's `(low, high)`, the scores that are normalised to 0 and 1; by
+                default those of its lowest and highest run.
+        """
+        how = Scoring(tag, last, last_fraction, goal, reach)
+        return frames.of_table(compare(self, _settled(by), how, across, bounds))
 
     def summary(self) -> pandas.DataFrame:
         """A row per run: the hyperparameters that differ, and `<tag>/last`, `/min` and `/max`."""

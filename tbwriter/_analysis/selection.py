@@ -47,16 +47,16 @@ def select_by_text(
     chosen = whole = with_inherited_hparams(runs)
     wanted: dict[str, set[Hashable]] = {}
     for key, text in pairs:
-        meanings = _meanings(text)
-        if strict and meanings.isdisjoint(known := _values_of(key, whole.values())):
+        meant = meanings(text)
+        if strict and meant.isdisjoint(known := _values_of(key, whole.values())):
             raise _no_value(key, typed(text), known)
-        wanted.setdefault(key, set()).update(meanings)
+        wanted.setdefault(key, set()).update(meant)
     for key, values in wanted.items():
         chosen = _having(chosen, key, values)
     return _as_given(runs, chosen)
 
 
-def _meanings(text: str) -> set[Hashable]:
+def meanings(text: str) -> set[Hashable]:
     """A command line has no types, so `1` is the number and the text."""
     word = text.lower()
     special = float(word) if word in _SPELLINGS_OF_FLOATS else _SPELLINGS.get(word, text)

@@ -5,7 +5,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from decimal import Decimal
 from typing import Any, get_args
 
-from tbwriter._analysis.bands import CENTERS, SPREADS
+from tbwriter._analysis.aggregation import MinCount
+from tbwriter._analysis.statistics import CENTERS, SPREADS
 from tbwriter._read.query import Purge, StepRange
 from tbwriter._storage import as_location, store_of
 
@@ -72,18 +73,36 @@ def add_purge(parser: ArgumentParser) -> None:
     )
 
 
-def add_aggregation(parser: ArgumentParser) -> None:
+def add_by(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--by", nargs="+", action="extend", metavar="NAME", help="hyperparameters that make a group"
     )
+
+
+def add_aggregation(
+    parser: ArgumentParser, min_count: MinCount = 1, *, band_is_optional: bool = False
+) -> None:
+    add_by(parser)
+    spreads = [*SPREADS, "none"] if band_is_optional else SPREADS
     parser.add_argument("--center", choices=CENTERS, default="mean", help="(default: mean)")
-    parser.add_argument("--band", choices=SPREADS, default="std", help="(default: std)")
+    parser.add_argument("--band", choices=spreads, default="std", help="(default: std)")
     parser.add_argument("--smoothing", type=float, default=0.0, help="from 0 to below 1")
+    parser.add_argument(
+        "--window", type=float, metavar="WIDTH", help="or average over this width of the x axis"
+    )
+    parser.add_argument(
+        "--min-count",
+        type=lambda text: int(text) if text.isdecimal() else text,
+        default=min_count,
+        metavar="N",
+        help=f"how many runs a point needs, or all (default: {min_count})",
+    )
 
 
 def aggregation(args: Namespace) -> dict[str, Any]:
-    """The options for `Runs.aggregate` among those of `add_aggregation`."""
-    return {"center": args.center, "band": args.band, "smoothing": args.smoothing}
+    """The options for `Aggregation` among those of `add_aggregation`."""
+    options = {name: vars(args)[name] for name in ("center", "smoothing", "window", "min_count")}
+    return options | {"band": None if args.band == "none" else args.band}
 
 
 def swallowed_path(args: Namespace) -> str | None:

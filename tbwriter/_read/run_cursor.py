@@ -21,11 +21,12 @@ from tbwriter._format.events import parse_event, wall_time_at
 from tbwriter._format.records import HEADER_SIZE, OVERHEAD, Records, leading_payloads
 from tbwriter._format.restarts import marker_of
 from tbwriter._format.scalar_decoder import Findings, NonScalar, Points, ScalarDecoder
+from tbwriter._read.clock import Span, clock_of_files
 from tbwriter._read.event_file import EventFile
 from tbwriter._read.other_hparams import cleanrl_table, combined, ray_params
 from tbwriter._read.restarts import Cut, Outline, Plan, drop_the_same, plan_purge, surviving
 from tbwriter._read.status import FileFacts, Life, Reports, life_of, merged
-from tbwriter._series import Damage
+from tbwriter._series import Clock, Damage
 from tbwriter._signals import ignoring
 from tbwriter._storage import (
     fetching_ahead,
@@ -61,6 +62,7 @@ class _File:
     last_marker: tuple[int, int] | None = None  # its end and its step, by which a twin is known
     first_time: float = 0.0  # of the first summary
     reports: Reports = field(default_factory=dict)
+    span: Span = field(default_factory=Span)
     listed: str = ""  # its location in the listing of the last pass that could open it
 
     def copy(self) -> "_File":
@@ -101,6 +103,12 @@ class RunCursor:
         """The run's status and info, by all that has been read of these files."""
         files = ((where, self._files[where]) for where in locations if where in self._files)
         return life_of(FileFacts(where, f.outline, f.first_time, f.reports) for where, f in files)
+
+    def clock(self, locations: Sequence[str]) -> Clock:
+        files = ((where, self._files[where]) for where in locations if where in self._files)
+        return clock_of_files(
+            (writer_of(os.path.basename(where)), f.outline.began, f.span) for where, f in files
+        )
 
     def guess_plan(self, locations: Sequence[str]) -> Plan:
         """The plan from what has been read, and from the first records of the other files."""
@@ -155,6 +163,7 @@ class RunCursor:
                 batch = Batch(name, points, owners, None, others, restarts, *source)
                 if any(cut.stop > max(offset, file.outline.first_summary) for cut in cuts):
                     batch = _marked(batch, cuts, records.starts + (offset - HEADER_SIZE))
+                file.span = file.span.with_points(points.wall_times, batch.kept)
                 yield batch
 
     def _may_have_changed(self, location: str) -> bool:
@@ -168,7 +177,7 @@ def _note(
     """Add a batch to its file's outline, and return the steps of its restarts."""
     if file.cursor.in_first_batch:  # of other content too, where the file was replaced
         file.outline, file.last_marker = Outline(began=wall_time_at(records, 0)), None
-        file.first_time, file.reports = 0.0, {}
+        file.first_time, file.reports, file.span = 0.0, {}, Span()
     if findings.reports:
         file.reports = merged(file.reports, (report for _, report in findings.reports))
     outline, origin = file.outline, file.cursor.batch_offset - HEADER_SIZE

@@ -178,4 +178,5 @@ def _as_run(
         status=life.status,
         info=life.info,
         unread_tags=unread,
+        clock=end.cursor.clock(files),
     )

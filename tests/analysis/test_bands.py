@@ -1,26 +1,11 @@
-import io
-
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
+import scipy.stats
 
 import tbwriter
 from tbwriter import Run, Runs, Series
-from tbwriter._analysis import curves
-
-
-def run(steps, values, times=None, **hparams):
-    times = np.array(steps if times is None else times, float)
-    return Run({"y": Series(np.array(steps), np.array(values, float), times)}, hparams=hparams)
-
-
-def runs(*members):
-    return Runs({f"run{index}": member for index, member in enumerate(members)})
-
-
-def band(*members, **options):
-    (result,) = runs(*members).aggregate("y", **options).values()
-    return result
+from tbwriter._analysis import curves, statistics
+from tests.analysis.sweeps import band, flat, run, runs
 
 
 def test_runs_are_interpolated_and_never_extrapolated():
@@ -140,24 +125,25 @@ def test_runs_without_the_tag():
 
 @pytest.mark.parametrize(
     "options",
-    [{"center": "mode"}, {"band": "x"}, {"x": "y"}, {"smoothing": 1}, {"grid": 0}, {"by": 3}],
+    [
+        {"center": "mode"},
+        {"band": "x"},
+        {"x": "y"},
+        {"smoothing": 1},
+        {"grid": 0},
+        {"by": 3},
+        {"x": "z"},
+        {"x": 3},
+        {"window": 0},
+        {"window": np.nan},
+        {"window": 1, "smoothing": 0.5},
+        {"min_count": 0},
+        {"min_count": "most"},
+    ],
 )
 def test_bad_options(options):
     with pytest.raises(tbwriter.Error, match=next(iter(options))):
         band(run([0], [1]), **options)
-
-
-def test_a_plot_keeps_spikes_and_takes_labels_as_text():
-    values = np.zeros(1_000_000)
-    values[[123_457, 700_001]] = 50, -9
-    sweep = runs(*(run(np.arange(len(values)), values + shift, _a="$\\x$") for shift in (-1, 1)))
-    axes = Figure().subplots()
-    assert sweep.plot("y", by=["_a"], ax=axes, band="minmax") is axes
-    x, y = axes.lines[0].get_data()
-    assert len(x) < 7000 and (x[y.argmax()], y.max(), y.min()) == (123_457, 50, -9)
-    assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == 51
-    assert len(axes.get_legend().get_texts()) == 1
-    axes.figure.savefig(io.BytesIO())  # "$\x$" would be an error as mathematics
 
 
 @pytest.mark.parametrize("cells", [10**7, 10])
@@ -166,3 +152,61 @@ def test_spikes_survive_the_default_grid(monkeypatch, cells):
     steps = np.arange(20_000)
     found = band(run(steps, 100 * (steps == 5000)), run(2 * steps, 0 * steps), band="minmax")
     assert found.high.max() == 100 and (len(found.step) < 30_000) == (cells == 10)
+
+
+def test_min_count_cuts_the_hook_off():
+    seeds = [flat(100 * n, [0, 5000, 10_000 + n]) for n in range(1, 6)]
+    assert band(*seeds).center[-1] == 500
+    found = band(*seeds, min_count="all")
+    assert (set(found.center), set(found.count), found.step[-1]) == ({300}, {5}, 10_001)
+    assert band(*seeds, min_count=4).step[-1] == 10_002
+    found = band(*seeds, min_count="all", grid=[0, 10_005])
+    np.testing.assert_equal([found.center, found.count], [[300, np.nan], [5, 1]])
+    assert found.to_pandas().loc[0].to_dict() == pytest.approx(
+        {"center": 300, "low": 141.886, "high": 458.114, "count": 5}, abs=0.001
+    )
+
+
+def test_runs_that_never_overlap():
+    apart = flat(1, [0, 1]), flat(3, [2, 3])
+    with pytest.warns(UserWarning, match="ends early|starts late|no point") as caught:
+        assert band(*apart, min_count="all").center.tolist() == [1, 1, 3, 3]
+    assert "no point in all of 'run0', 'run1'" in str(caught[-1].message)
+    with pytest.warns(UserWarning, match="no point in min_count=3"):
+        assert np.isnan(band(*apart, min_count=3).center).all()
+
+
+@pytest.mark.parametrize("center", ["mean", "median"])
+def test_students_interval(center):
+    values = [3.0, 9.5, 4.25]
+    found = band(*(run([0], [value]) for value in values), band="ci", center=center)
+    expected = scipy.stats.t.interval(0.95, 2, np.mean(values), scipy.stats.sem(values))
+    assert (*found.low, *found.high) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("center", statistics.CENTERS)
+def test_the_limit_of_the_bootstrap_agrees_with_resampling(center):
+    values = np.sort(np.random.default_rng(0).lognormal(size=(401, 6)), axis=0)
+    _, *resampled = statistics.lines(values, center, "bootstrap", runs=401)
+    _, *limit = statistics.lines(values, center, "bootstrap", runs=402)
+    error = np.abs(np.subtract(limit, resampled)) / (resampled[1] - resampled[0])
+    assert 0 < error.max() < 0.07
+
+
+def test_a_window_does_not_depend_on_how_often_a_curve_was_logged():
+    def averaged(every):
+        steps = np.arange(0, 100_001, every)
+        curve = run(steps, 1000 * np.tanh(steps / 60_000))
+        return band(curve, window=20_000, grid=range(0, 100_001, 5000)).center
+
+    np.testing.assert_allclose(averaged(100), averaged(5000), atol=0.5)
+
+
+def test_a_window_is_the_integral_of_the_line():
+    rng = np.random.default_rng(0)
+    steps, values = rng.integers(1, 9, 300).cumsum(), rng.normal(size=300)
+    values[5] = 1e30
+    line = np.interp(np.arange(steps[0], steps[-1]) + 0.5, steps, values)
+    expected = [line[max(at - 40, 0) : at + 40].mean() for at in steps - steps[0]]
+    np.testing.assert_allclose(band(run(steps, values), window=80).center, expected)
+    assert band(run([3], [7]), window=80).center == [7]

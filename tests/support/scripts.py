@@ -7,7 +7,18 @@ import sys
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
-COMMANDS = ("status", "ls", "export", "plot", "reduce", "tail", "check", "repair", "convert")
+COMMANDS = (
+    "status",
+    "ls",
+    "export",
+    "plot",
+    "compare",
+    "reduce",
+    "tail",
+    "check",
+    "repair",
+    "convert",
+)
 
 
 def run_example(name, directory):

@@ -4,4 +4,15 @@ Its docstring is the command's help. It has `EXAMPLE`, `add_arguments(parser)`, 
 which returns the exit status, or None for 0.
 """
 
-NAMES = ("status", "ls", "export", "plot", "reduce", "tail", "check", "repair", "convert")
+NAMES = (
+    "status",
+    "ls",
+    "plot",
+    "compare",
+    "export",
+    "reduce",
+    "tail",
+    "check",
+    "repair",
+    "convert",
+)

@@ -3,6 +3,7 @@
 import os
 from argparse import ArgumentParser, Namespace
 
+from tbwriter._analysis.aggregation import Aggregation
 from tbwriter._analysis.groups import named_groups, names_in
 from tbwriter._analysis.reduce import add_bands
 from tbwriter._cli import arguments
@@ -20,13 +21,15 @@ EXAMPLE = "runs --by lr -o reduced"
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_runs(parser)
     arguments.add_tags(parser)
+    arguments.add_steps(parser)
     arguments.add_purge(parser)
     arguments.add_aggregation(parser)
     arguments.add_output_directory(parser)
 
 
 def run(args: Namespace) -> None:
-    runs = grouped_runs(args, Query.of(args.tags, args.purge), args.by)
+    how = Aggregation(**arguments.aggregation(args))
+    runs = grouped_runs(args, Query.of(args.tags, args.purge, steps=args.steps), args.by)
     groups = named_groups(runs, args.by)
     if not groups:
         raise NotFoundError(f"there are no scalars in {' '.join(args.paths)}")
@@ -36,5 +39,5 @@ def run(args: Namespace) -> None:
             path = store_of(directory).create_unique(os.path.join(directory, group_name(hparams)))
             with SummaryWriter(path) as writer:
                 writer.add_hparams(hparams)
-                add_bands(writer, members, **arguments.aggregation(args))
+                add_bands(writer, members, how)
     print(printable(f"{counted(len(runs), 'run')} became {len(groups)} in {args.output}"))

@@ -1,0 +1,41 @@
+"""How often the intervals hold the true mean, and how long bands take for many runs."""
+
+import time
+
+import numpy as np
+
+from benchmarks.harness import print_table
+from tbwriter import Run, Runs, Series
+
+TRIALS = 10_000
+
+
+def _runs(steps, values):
+    series = (Series(x, y, x * 1.0) for x, y in zip(steps, values, strict=True))
+    return Runs({str(index): Run({"y": each}) for index, each in enumerate(series)})
+
+
+def coverage(seeds, band):
+    """Each step is one trial, with independent standard normal values."""
+    values = np.random.default_rng(seeds).normal(size=(seeds, TRIALS))
+    found = _runs([np.arange(TRIALS)] * seeds, values).aggregate("y", band=band)[()]
+    return np.mean((found.low <= 0) & (found.high >= 0))
+
+
+def bootstrap_seconds(count):
+    """The runs end one by one, so every count of runs occurs."""
+    rng = np.random.default_rng(0)
+    steps = [np.append(np.arange(100), 100 + index) for index in range(count)]
+    runs = _runs(steps, rng.normal(size=(count, 101)))
+    start = time.perf_counter()
+    found = runs.aggregate("y", band="bootstrap")[()]
+    assert set(found.count) == set(range(1, count + 1)) and (found.low <= found.high).all()
+    return time.perf_counter() - start
+
+
+def main():
+    counts = (3, 5, 10, 30)
+    rows = [[band, *(f"{coverage(n, band):.0%}" for n in counts)] for band in ("ci", "bootstrap")]
+    print_table(["Coverage", *(f"{n} seeds" for n in counts)], rows)
+    rows = [[f"{count:,}", f"{bootstrap_seconds(count):.2g} s"] for count in (200, 1000, 2000)]
+    print_table(["Runs", "Bootstrap band"], rows)

@@ -1,0 +1,161 @@
+"""The table of `Runs.compare`: a row for each group, best first."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tbwriter._analysis import across as overall
+from tbwriter._analysis.bands import check_tag
+from tbwriter._analysis.coverage import ending_early, named
+from tbwriter._analysis.groups import (
+    SUB_RUN,
+    By,
+    ancestors,
+    check_names,
+    group,
+    in_order,
+    label,
+    names_in,
+    warn_of_mixed_sub_runs,
+    with_inherited_hparams,
+)
+from tbwriter._analysis.scoring import Scored, Scoring, distinct_steps, score_group
+from tbwriter._analysis.statistics import student_interval, welch_p
+from tbwriter._errors import BadTypeError, BadValueError, listing, warn
+from tbwriter._series import Run
+
+Figures = dict[str, float]  # one group's, by column
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    rows: list[list[Any]]
+    keys: int  # how many of the first columns name the task and the group
+
+
+def compare(
+    runs: Mapping[str, Run], by: By, how: Scoring, across: str | None, bounds: overall.Bounds
+) -> Table:
+    check_tag(runs, how.tag)
+    runs = _contenders(runs, how.tag)
+    _check_across(across, by, bounds)
+    check_names(runs.values(), [*names_in(by), *names_in(across)], f"any run with {how.tag!r}")
+    tasks = {task: _score_task(members, by, how) for task, members in group(runs, across).items()}
+    scored = [each for groups in tasks.values() for each in groups.values()]
+    if left_out := {name: why for each in scored for name, why in each.left_out.items()}:
+        warn(f"left out of the scores of {how.tag!r}: {named(left_out)}")
+    blocks = {task: _task_figures(groups, how) for task, groups in tasks.items()}
+    figures = ["n", "score", "low", "high", "p", "left_out"]
+    figures += ["reached", "reach_step"] * (how.reach is not None)
+    if across is not None:
+        figures.append("best_wins")
+        name = "all"
+        while (name,) in tasks:
+            name += " tasks"
+        blocks[name,] = _overall_figures({t: each for (t,), each in tasks.items()}, by, how, bounds)
+    names = [*names_in(across), *(["group"] if callable(by) else names_in(by))]
+    rows = [
+        [*task, *([key] if callable(by) else key), *(row.get(name, math.nan) for name in figures)]
+        for task, block in blocks.items()
+        for key, row in block.items()
+    ]
+    return Table([f"hparams/{n}" if n in figures else n for n in names] + figures, rows, len(names))
+
+
+def _check_across(across: object, by: By, bounds: overall.Bounds) -> None:
+    if across is None:
+        if bounds is not None:
+            raise BadValueError("bounds are for the tasks of across=, which is not given")
+    elif not isinstance(across, str):
+        raise BadTypeError(f"across must be the name of a hyperparameter, not {across!r}")
+    elif across in names_in(by):
+        raise BadValueError(f"{across!r} names the tasks in across, so it cannot also be in by")
+
+
+def _contenders(runs: Mapping[str, Run], tag: str) -> dict[str, Run]:
+    """The runs with the tag, and those that died before logging it.
+
+    A sub-run without it is no such run, and neither is a directory above runs that have it.
+    """
+    above = {up for name, run in runs.items() if tag in run for up in ancestors(name)}
+    return {
+        name: run
+        for name, run in with_inherited_hparams(runs).items()
+        if tag in run
+        or not (
+            name in above
+            or SUB_RUN in run.hparams
+            or any(up in runs and tag in runs[up] for up in ancestors(name))
+        )
+    }
+
+
+def _score_task(runs: Mapping[str, Run], by: By, how: Scoring) -> dict[Any, Scored]:
+    short = set(ending_early({name: distinct_steps(run, how.tag) for name, run in runs.items()}))
+    groups, shorter = {}, []
+    for key, members in group(runs, by, checked=True).items():
+        warn_of_mixed_sub_runs(run for run in members.values() if how.tag in run)
+        groups[key] = scored = score_group(members, how, short)
+        if scored.end is not None and short >= members.keys():
+            shorter.append(f"{label(key, by)} (step {scored.end}, in {listing(list(members), 5)})")
+    if shorter:
+        warn(
+            f"some groups end clearly before the others, and are scored where they end: "
+            f"{'; '.join(shorter)}. To score all alike, read them with steps=(None, STOP)"
+        )
+    return groups
+
+
+def _task_figures(groups: Mapping[Any, Scored], how: Scoring) -> dict[Any, Figures]:
+    rows = {key: _counts([scored]) for key, scored in groups.items()}
+    for key, (scores, _, reached, _) in groups.items():
+        if len(scores):
+            rows[key]["score"] = float(scores.mean())
+        if len(scores) > 1:
+            rows[key]["low"], rows[key]["high"] = map(float, student_interval(scores))
+        if reached:
+            rows[key]["reach_step"] = float(np.median(reached))
+    best, *others = rows = _best_first(rows, how)
+    for key in others:
+        rows[key]["p"] = welch_p(groups[best].scores, groups[key].scores)
+    return rows
+
+
+def _overall_figures(
+    tasks: Mapping[Any, Mapping[Any, Scored]], by: By, how: Scoring, given: overall.Bounds
+) -> dict[Any, Figures]:
+    pooled = {t: np.concatenate([s.scores for s in each.values()]) for t, each in tasks.items()}
+    bounds = overall.task_bounds(given, pooled)
+    rows, scores = {}, {}
+    for key in in_order({key for groups in tasks.values() for key in groups}):
+        own = {task: groups[key] for task, groups in tasks.items() if key in groups}
+        rows[key] = row = _counts(list(own.values()))
+        if missing := [task for task in tasks if task not in own or not len(own[task].scores)]:
+            name = label(key, by) or "the group"
+            warn(f"{name} has no score over all tasks, since it has none on {listing(missing)}")
+            continue
+        scores[key] = [overall.normalised(own[task].scores, *bounds[task]) for task in tasks]
+        row["score"] = float(overall.interquartile_mean(scores[key]))
+        row["low"], row["high"] = map(float, overall.stratified_interval(scores[key]))
+    best, *others = rows = _best_first(rows, how)
+    signed = {key: [how.sign * each for each in arrays] for key, arrays in scores.items()}
+    for key in scores.keys() & others:
+        rows[key]["best_wins"] = overall.chance_of_beating(signed[best], signed[key])
+    return rows
+
+
+def _counts(parts: Sequence[Scored]) -> Figures:
+    return {
+        "n": sum(len(part.scores) for part in parts),
+        "left_out": sum(len(part.left_out) for part in parts),
+        "reached": sum(len(part.reached) for part in parts),
+    }
+
+
+def _best_first(rows: Mapping[Any, Figures], how: Scoring) -> dict[Any, Figures]:
+    def rank(key: Any) -> float:
+        return -how.sign * rows[key]["score"] if "score" in rows[key] else math.inf
+
+    return {key: rows[key] for key in sorted(rows, key=rank)}

@@ -1,0 +1,96 @@
+"""The centre and the spread of the values that several runs have at each point.
+
+Each centre is a weighted sum of a point's values in sorted order, and so is the centre of each
+bootstrap sample of them. One matrix product therefore serves all points and all samples.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tbwriter._errors import require
+from tbwriter._format.arrays import Array
+
+CENTERS = ("mean", "median", "iqm")
+SPREADS = ("std", "sem", "minmax", "bootstrap", "ci")
+CELLS = 1 << 21  # computed at a time
+PERCENTILES = (2.5, 97.5)
+
+_SAMPLES = 2000
+_MOST_RESAMPLED = 200
+_NORMAL_QUANTILE = 1.959963984540054  # at 97.5%
+
+
+def lines(values: Array, center: str, spread: str, runs: int) -> tuple[Array, Array, Array]:
+    """The centre, low and high of each column of `values`, which are sorted.
+
+    `runs` is the size of the group. `values` has a row for each run that has these points.
+    """
+    count = len(values)
+    trimmed = {"mean": 0, "iqm": count // 4, "median": (count - 1) // 2}[center]
+    middle = values[trimmed : count - trimmed].mean(axis=0)
+    if spread == "minmax" or count == 1:
+        return middle, values[0], values[-1]
+    if spread == "ci":
+        return middle, *student_interval(values)
+    if spread != "bootstrap":
+        width = values.std(axis=0, ddof=1) / (count**0.5 if spread == "sem" else 1)
+        return middle, middle - width, middle + width
+    # Runs that end one by one give every count, and resampling each would take quadratic time.
+    if count == runs or count <= _MOST_RESAMPLED:
+        return middle, *_bootstrap_interval(values, trimmed)
+    if center == "median":
+        rank = math.ceil((count - _NORMAL_QUANTILE * count**0.5) / 2) - 1
+        return middle, values[rank], values[-1 - rank]
+    below, above = _bootstrap_limit(values, trimmed)
+    return middle, middle + below, middle + above
+
+
+def student_interval(values: Array) -> tuple[Array, Array]:
+    """Student's 95% interval of the mean of each column. It needs two rows."""
+    count, mean = len(values), values.mean(axis=0)
+    width = distributions().stdtrit(count - 1, 0.975) * values.std(axis=0, ddof=1) / count**0.5
+    return mean - width, mean + width
+
+
+def welch_p(first: Array, second: Array) -> float:
+    """The two-sided p of Welch's test. NaN if a side has one value, or if all values are equal."""
+    if min(len(first), len(second)) < 2:
+        return math.nan
+    sizes = np.array([len(first), len(second)])
+    variances = np.array([first.var(ddof=1), second.var(ddof=1)]) / sizes
+    difference = abs(first.mean() - second.mean())
+    if not (total := variances.sum()):
+        return 0.0 if difference else math.nan
+    freedom = 1 / ((variances / total) ** 2 / (sizes - 1)).sum()
+    return float(2 * distributions().stdtr(freedom, -difference / total**0.5))
+
+
+def distributions() -> Any:
+    return require("scipy.special", "stats")
+
+
+def _bootstrap_interval(values: Array, trimmed: int) -> tuple[Array, Array]:
+    count = len(values)
+    draws = np.random.default_rng(0).integers(count, size=(_SAMPLES, count))
+    if trimmed:
+        draws = np.sort(draws)[:, trimmed:-trimmed]
+    cells = (draws + count * np.arange(_SAMPLES)[:, None]).ravel()
+    weights = np.bincount(cells, minlength=_SAMPLES * count).reshape(-1, count) / draws.shape[1]
+    parts = np.array_split(values.T, -(-values.shape[1] * _SAMPLES // CELLS))
+    low, high = np.hstack([np.percentile(part @ weights.T, PERCENTILES, axis=1) for part in parts])
+    return low, high
+
+
+def _bootstrap_limit(values: Array, trimmed: int) -> tuple[Array, Array]:
+    """What the bootstrap of a trimmed mean tends to for many runs, as distances from the centre.
+
+    It is normal with the variance of the winsorised values, and Cornish and Fisher's term for skew.
+    """
+    deviations = values.clip(values[trimmed], values[-1 - trimmed])
+    deviations -= deviations.mean(axis=0)
+    squares, cubes = (deviations**2).sum(axis=0), (deviations**3).sum(axis=0)
+    skew = (_NORMAL_QUANTILE**2 - 1) / 6 * cubes / np.where(squares > 0, squares, 1)
+    width, kept = _NORMAL_QUANTILE * squares**0.5, len(values) - 2 * trimmed
+    return (skew - width) / kept, (skew + width) / kept

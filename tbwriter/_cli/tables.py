@@ -1,0 +1,78 @@
+"""Print a table of results for a terminal, a page, a paper or a spreadsheet. Text stays text."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tbwriter._analysis.compare import Table
+from tbwriter._cli.output import print_rows, printable
+from tbwriter._text import cells
+
+FORMATS = ("text", "markdown", "latex", "csv")
+
+_MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[*"}  # after a row's end, they would belong to it
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+
+
+def print_table(table: Table, style: str) -> None:
+    if style == "csv":
+        for row in (table.columns, *table.rows):
+            figures = [None if value != value else value for value in row[table.keys :]]
+            print(cells.row([*map(_csv_key, row[: table.keys]), *figures]), end="")
+        return
+    escape = {"text": printable, "markdown": _markdown, "latex": _latex}[style]
+    header = [escape(name) for name in table.columns]
+    rows = [
+        [escape(str(value)) for value in row[: table.keys]]
+        + _figures(dict(zip(table.columns[table.keys :], row[table.keys :], strict=True)))
+        for row in table.rows
+    ]
+    numbers = len(header) - table.keys
+    if style == "text":
+        print_rows([header, *rows])
+    elif style == "markdown":
+        for line in (header, [":--"] * table.keys + ["--:"] * numbers, *rows):
+            print(f"| {' | '.join(line)} |")
+    else:
+        head, *body = (" & ".join(line) + r" \\" for line in (header, *rows))
+        print(f"\\begin{{tabular}}{{{'l' * table.keys}{'r' * numbers}}}")
+        print(r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", sep="\n")
+
+
+def _csv_key(value: Any) -> Any:
+    """Line breaks and tabs are quoted as in any cell, but no escape sequence reaches a terminal."""
+    return (
+        re.sub(r"[^\r\n\t]+", lambda part: printable(part[0]), value)
+        if isinstance(value, str)
+        else value
+    )
+
+
+def _figures(row: dict[str, float]) -> list[str]:
+    """A score and its interval get the digits that the interval's width calls for."""
+    decimals = _decimals([row["score"], (row["high"] - row["low"]) * 100])
+    formats = dict.fromkeys(("score", "low", "high"), decimals)
+    formats |= {"p": ".2g", "best_wins": ".2f"}
+    return ["" if v != v else format(v, formats.get(name, ".15g")) for name, v in row.items()]
+
+
+def _decimals(sizes: Sequence[float]) -> str:
+    """The format that gives each size four digits."""
+    powers = [math.floor(math.log10(abs(size))) for size in sizes if size and math.isfinite(size)]
+    if powers and not -5 < powers[0] < 9:
+        return ".4g"
+    return f".{min(max(3 - min(powers, default=0), 0), 8)}f"
+
+
+def _markdown(text: str) -> str:
+    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", printable(text))
+
+
+def _latex(text: str) -> str:
+    return re.sub(r"-(?=-)", "-{}", printable(text).translate(_LATEX))

@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+import scipy.stats
+
+import tbwriter
+from tbwriter import Run, Runs
+from tests.analysis.sweeps import flat, run, runs
+
+SCORES = {"a": [1.0, 2.5, 2.0], "b": [7.0, 3.0, 9.0, 4.0], "c": [3.0]}
+
+
+def sweep(scores=SCORES, **more):
+    return [flat(value, algo=algo, **more) for algo, values in scores.items() for value in values]
+
+
+def test_the_figures_are_scipys():
+    table = runs(*sweep()).compare("y", "algo")
+    assert list(table) == ["algo", "n", "score", "low", "high", "p", "left_out"]
+    assert (table.algo.tolist(), table.n.tolist()) == (["b", "c", "a"], [4, 1, 3])
+    best, single, worst = table.itertuples()
+    interval = scipy.stats.ttest_1samp(SCORES["b"], 0).confidence_interval()
+    assert (best.score, best.low, best.high) == pytest.approx((5.75, *interval))
+    assert worst.p == pytest.approx(
+        scipy.stats.ttest_ind(*map(SCORES.get, "ab"), equal_var=False)[1]
+    )
+    assert np.isnan([best.p, single.p, single.low, single.high]).all()
+    assert runs(*sweep()).compare("y", "algo", goal="min").algo.tolist() == ["a", "c", "b"]
+
+
+def test_runs_that_agree_exactly():
+    table = runs(*sweep({"a": [2, 2], "b": [2, 2], "c": [1, 1]})).compare("y", "algo")
+    np.testing.assert_array_equal([table.p, table.low], [[np.nan, np.nan, 0], [2, 2, 1]])
+
+
+def test_a_runs_score():
+    steps = [*range(90), 95, 100]
+    one = runs(run(steps, steps))
+    scores = [one.compare("y", **o).score[0] for o in ({}, {"last": 1}, {"last_fraction": 0.11})]
+    assert scores == pytest.approx([97.5, 100, (89 + 95 + 100) / 3])
+
+
+def test_runs_that_died_are_counted_and_named():
+    members = [
+        flat(1, algo="a"),
+        run(range(97), [np.nan] + [3] * 96, algo="a"),
+        flat(50, range(40), algo="a"),
+        Run({}, hparams={"algo": "a"}),
+        run(range(100), [90] * 99 + [np.inf], algo="b"),
+    ]
+    named = r"'run2' \(ended early, at step 39\), 'run3' \(no points\), 'run4' \(NaN or infinite\)"
+    with pytest.warns(UserWarning, match=named):
+        table = runs(*members).compare("y", "algo")
+    np.testing.assert_array_equal(
+        [table.n, table.left_out, table.score], [[2, 0], [2, 1], [2, np.nan]]
+    )
+
+
+def test_a_shorter_group_counts_unless_its_runs_are_known_to_have_died():
+    short = flat(9, range(10), algo="b")
+    with pytest.warns(UserWarning, match=r"algo=b \(step 9, in 'run1'\)"):
+        assert runs(flat(1, algo="a"), short).compare("y", "algo").n.tolist() == [1, 1]
+    short.status = "killed"
+    with pytest.warns(UserWarning, match="'run1' .ended early"):
+        assert runs(flat(1, algo="a"), short).compare("y", "algo").left_out.tolist() == [0, 1]
+
+
+def test_final_scores_at_slightly_different_steps_all_count():
+    assert runs(run([99_990], [1]), run([100_000], [3])).compare("y").score[0] == 2
+
+
+def test_sub_runs_without_the_tag_did_not_die():
+    parts = {"a": Run({}, hparams={"n": 1}), "a/val": flat(4), "a/train": Run({})}
+    row = Runs(parts).compare("y", "n").iloc[0]
+    assert (row["hparams/n"], row.n, row.score, row.left_out) == (1, 1, 4, 0)
+
+
+def test_reach():
+    steps = np.arange(100)
+    ramps = runs(*(run(steps, steps * slope) for slope in (0.1, 1, 2, 5)))
+    assert ramps.compare("y", reach=50)[["reached", "reach_step"]].values.tolist() == [[3, 25]]
+    assert ramps.compare("y", reach=-1, goal="min").reached[0] == 0
+    stored = tbwriter.Series(steps, np.full(100, 0.9, np.float32), steps)
+    assert runs(Run({"y": stored})).compare("y", reach=np.float64(0.9)).reached[0] == 1
+
+
+TASKS = np.random.default_rng(0).normal([[[0]], [[0.5]]], 1, (2, 3, 5)) * [[1], [10], [100]]
+
+
+def suite():
+    return runs(
+        *(
+            flat(value, range(100 * (task + 1)), algo=algo, env=f"e{task}")
+            for algo, tasks in zip("ab", TASKS, strict=True)
+            for task, values in enumerate(tasks)
+            for value in values
+        )
+    )
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_across_tasks(given):
+    low, high = TASKS.min(axis=(0, 2)), TASKS.max(axis=(0, 2)) + 7 * given
+    bounds = {f"e{task}": (low[task], high[task]) for task in range(3)} if given else None
+    table = suite().compare("y", "algo", across="env", bounds=bounds)
+    assert table.env.tolist() == ["e0", "e0", "e1", "e1", "e2", "e2", "all", "all"]
+    scaled = dict(zip("ab", (TASKS - low[:, None]) / (high - low)[:, None], strict=True))
+    best, other = table[table.env == "all"].itertuples()
+
+    def iqm(*tasks, axis=-1):
+        return scipy.stats.trim_mean(np.concatenate(tasks, axis), 0.25, axis)
+
+    for row in (best, other):
+        interval = scipy.stats.bootstrap(
+            tuple(scaled[row.algo]), iqm, method="percentile", random_state=1
+        ).confidence_interval
+        assert (row.n, row.score) == (15, pytest.approx(iqm(*scaled[row.algo])))
+        assert (row.low, row.high) == pytest.approx(interval, abs=0.01)
+    wins = scipy.stats.mannwhitneyu(scaled[best.algo], scaled[other.algo], axis=1).statistic / 25
+    assert best.score > other.score and other.best_wins == pytest.approx(wins.mean())
+
+
+def test_a_group_that_lacks_a_task_has_no_overall_score():
+    members = *sweep({"a": [1, 2], "b": [8, 9]}, env="all"), *sweep({"a": [1, 2]}, env="hard")
+    with pytest.warns(UserWarning, match="algo=b has no score over all tasks.*'hard'"):
+        table = runs(*members).compare("y", "algo", across="env")
+    overall = table[table.env == "all tasks"]
+    assert overall.algo.tolist() == ["a", "b"] and overall.score.isna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"by": "alg"}, "did you mean 'algo'"),
+        ({"across": "envv"}, "did you mean 'env'"),
+        ({"by": "env", "across": "env"}, "cannot also be in by"),
+        ({"last": 0}, "last"),
+        ({"last_fraction": 10}, "last_fraction"),
+        ({"goal": "up"}, "goal"),
+        ({"reach": np.nan}, "reach"),
+        ({"bounds": {}}, "across"),
+        ({"across": "env", "bounds": {"e0": (0, 1)}}, "'e1', 'e2'"),
+        ({"across": "env", "bounds": dict.fromkeys(["e0", "e1", "e2"], (1, 1))}, "rise"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(tbwriter.Error, match=message):
+        suite().compare("y", **options)
