@@ -7,7 +7,15 @@ from tbwriter._errors import BadValueError, NotFoundError, listing
 from tbwriter._format.status import SYSTEM
 from tbwriter._read.status import role_of
 from tbwriter._signals import reraise_interrupt
-from tbwriter._storage import event_files, is_event_file, join, natural_key, store_of
+from tbwriter._storage import (
+    Entry,
+    event_files,
+    is_event_file,
+    join,
+    list_together,
+    natural_key,
+    store_of,
+)
 
 _STAGING = (".~tmp~", ".rsync-partial")  # where rsync keeps the copies that are not yet in place
 
@@ -42,13 +50,14 @@ def find_folders(root: str, wanted: Callable[[str], bool]) -> dict[str, str]:
     runs, seen, store = {}, set(), store_of(root)
     folders = [(".", root)]
     links: list[tuple[str, str]] = []
+    listed: dict[str, list[Entry]] = {}  # ahead of their turn
     while folders or links:  # links last, so that a run is known by its real name
         name, location = folders.pop() if folders else links.pop()
         try:
             if (identity := store.identity(location)) in seen:
                 continue
             seen.add(identity)
-            entries = store.list(location)
+            entries = listed.pop(location, None) or store.list(location)
         except OSError as error:
             reraise_interrupt(error)
             if name == ".":
@@ -58,6 +67,8 @@ def find_folders(root: str, wanted: Callable[[str], bool]) -> dict[str, str]:
         if any(wanted(entry.name) for entry in entries if not entry.is_directory):
             runs[name] = location
         children = [e for e in entries if e.is_directory and e.name not in _STAGING]
+        if store.remote:
+            listed |= list_together([store.join(location, child.name) for child in children])
         for child in sorted(children, key=lambda entry: natural_key(entry.name), reverse=True):
             path = child.name if name == "." else f"{name}/{child.name}"
             (links if child.is_link else folders).append((path, store.join(location, child.name)))

@@ -65,7 +65,8 @@ def _may_be_literal(text: str) -> bool:
 
 def ray_params(event_file: str) -> dict[str, Any]:
     """The content of the `params.json` beside an event file; empty if there is none."""
-    location = beside(event_file, "params.json")
+    if (location := beside(event_file, "params.json")) is None:
+        return {}
     try:
         content = store_of(location).read_whole(location)
         params = json.loads(content) if content.strip() else {}

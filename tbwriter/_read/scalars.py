@@ -18,7 +18,7 @@ from tbwriter._read.run_cursor import RunCursor
 from tbwriter._read.tag_filter import Tags
 from tbwriter._series import Damage, Run, Series
 from tbwriter._signals import reraise_interrupt
-from tbwriter._storage import StrPath, as_location, event_files
+from tbwriter._storage import StrPath, as_location, event_files, event_files_of_each
 
 _SHARED_TAGS = 10_000
 
@@ -64,9 +64,11 @@ def read_run(location: str, files: Sequence[str], query: Query) -> Run:
 def read_each(locations: Iterable[str], query: Query) -> Iterator[Run]:
     """Read runs one after the other. A run that cannot be listed is nothing but damage."""
     decoder = ScalarDecoder()  # shared, since the runs of a sweep have the same tags
+    locations = list(locations)
+    listed = event_files_of_each(locations)
     for location in locations:
         try:
-            files = event_files(location)
+            files = listed.pop(location, None) or event_files(location)
         except OSError as error:
             reraise_interrupt(error)
             yield Run({}, path=location, damage=[Damage(location, 0, 0, str(error))])

@@ -1,6 +1,6 @@
 """The places where logs live, behind one interface. This layer knows nothing of their content."""
 
-from tbwriter._storage.fetching import fetching_ahead, is_unchanged
+from tbwriter._storage.fetching import fetching_ahead, is_unchanged, list_together
 from tbwriter._storage.locations import (
     StrPath,
     absolute,
@@ -14,6 +14,7 @@ from tbwriter._storage.mounts import is_on_bucket_mount
 from tbwriter._storage.names import (
     event_file_sizes,
     event_files,
+    event_files_of_each,
     file_names,
     host_name,
     is_event_file,
@@ -36,6 +37,7 @@ __all__ = [
     "beside",
     "event_file_sizes",
     "event_files",
+    "event_files_of_each",
     "fetching_ahead",
     "file_names",
     "host_name",
@@ -45,6 +47,7 @@ __all__ = [
     "is_resumed_file",
     "is_unchanged",
     "join",
+    "list_together",
     "natural_key",
     "next_file_name",
     "sized_event_files",

@@ -1,16 +1,21 @@
 """Read many objects quickly: skip those that have not changed, and fetch the others together.
 
-Both go by what the listing said, which the locations from `event_files` carry. For any other
+Files go by what the listing said, which the locations from `event_files` carry. For any other
 location, such as a path, they do nothing.
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from tbwriter._signals import ignoring
+from tbwriter._storage.clients import request
+from tbwriter._storage.locations import store_of
 from tbwriter._storage.remote import Listed, fetch
-from tbwriter._storage.urls import resolve
+from tbwriter._storage.store import Entry
+
+_Result = TypeVar("_Result")
 
 _MOST_BYTES = 1 << 25  # fetched and not yet read
 _BIGGEST = 12 << 20  # a bigger object is read in parts, when its turn comes
@@ -43,7 +48,8 @@ def fetching_ahead(files: Iterable[str], biggest: int = _BIGGEST) -> Iterator[st
         for file in files:
             while waiting and len(fetches) < 4 * threads and held < _MOST_BYTES:
                 later = waiting.popleft()
-                fetches.append((later, _submit(pool, later) if threads > 1 else None))
+                future = _submit(pool, _fetch_listed, later) if threads > 1 else None
+                fetches.append((later, future))
                 held += _size(later)
             if not fetches or fetches[0][0] is not file:
                 yield file
@@ -60,6 +66,26 @@ def fetching_ahead(files: Iterable[str], biggest: int = _BIGGEST) -> Iterator[st
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def list_together(directories: Sequence[str]) -> dict[str, list[Entry]]:
+    """The listings of several directories of an object store; none for any other store.
+
+    The caller lists what is left out, and so meets its error.
+    """
+    listings = {}
+    if len(directories) < 2 or not _is_asynchronous(directories[0]):
+        return {}
+    pool = ThreadPoolExecutor(_THREADS, "tbwriter-list")
+    try:
+        futures = [_submit(pool, store_of(where).list, where) for where in directories]
+        for where, future in zip(directories, futures, strict=True):
+            with ignoring(OSError):
+                if future and (entries := future.result()):
+                    listings[where] = entries
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return listings
+
+
 def _size(file: Listed) -> int:
     return _BIGGEST + 1 if file.entry.size is None else file.entry.size
 
@@ -70,13 +96,21 @@ def _fetch_listed(file: Listed) -> bytes:
 
 
 def _threads_for(file: str, count: int) -> int:
-    with ignoring(Exception):  # fetching will meet it again
-        if resolve(file)[0].async_impl:
-            return min(count, _THREADS)
+    if _is_asynchronous(file):
+        return min(count, _THREADS)
     return min(1 + count // _FILES_PER_CONNECTION, _CONNECTIONS)
 
 
-def _submit(pool: ThreadPoolExecutor, file: Listed) -> Future[bytes] | None:
+def _is_asynchronous(location: str) -> bool:
+    """Such a client, as for S3, GCS or Azure, serves all threads from one pool of connections."""
+    with ignoring(OSError):  # the request will meet it again
+        return store_of(location).remote and request(location, lambda fs, _: bool(fs.async_impl))
+    return False
+
+
+def _submit(
+    pool: ThreadPoolExecutor, action: Callable[[Any], _Result], location: str
+) -> Future[_Result] | None:
     with ignoring(RuntimeError):  # no thread can be started, as in an exit hook
-        return pool.submit(_fetch_listed, file)
+        return pool.submit(action, location)
     return None

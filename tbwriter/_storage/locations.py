@@ -5,7 +5,7 @@ import re
 
 from tbwriter._errors import BadTypeError, BadValueError
 from tbwriter._storage.local import LocalStore
-from tbwriter._storage.remote import RemoteStore
+from tbwriter._storage.remote import Listed, RemoteStore
 from tbwriter._storage.store import Store
 from tbwriter._storage.urls import from_upath, options_of, with_options
 
@@ -57,8 +57,10 @@ def absolute(location: str) -> str:
     return store_of(location).absolute(location)
 
 
-def beside(file: str, name: str) -> str:
-    """The location of another file in the same directory."""
+def beside(file: str, name: str) -> str | None:
+    """The location of another file in the same directory; None if a listing showed none."""
+    if isinstance(file, Listed) and name not in file.listing:
+        return None
     return with_options(file.removesuffix(os.path.basename(file)) + name, options_of(file))
 
 

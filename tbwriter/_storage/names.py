@@ -4,12 +4,14 @@ import os
 import platform
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tbwriter._errors import NotFoundError, StorageError
 from tbwriter._signals import ignoring
+from tbwriter._storage.fetching import list_together
 from tbwriter._storage.locations import store_of
+from tbwriter._storage.store import Entry
 
 _NUMBER = re.compile(r"((?<==)-?[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,3})?|[0-9]+)")
 _ANY_STAMP = re.compile(r"tfevents\.([0-9]+)")
@@ -48,8 +50,13 @@ def event_files(location: str) -> list[str]:
         if not store.is_directory(location):
             return [location]
         entries = store.list(location)
-    files = {e.name: e for e in entries if is_event_file(e.name) and not e.is_directory}
-    return [store.locate(location, files[name]) for name in _in_writing_order(list(files))]
+    return list(_event_files_among(entries, location))
+
+
+def event_files_of_each(directories: Sequence[str]) -> dict[str, list[str]]:
+    """`event_files` for the directories that are quicker to list together; see `list_together`."""
+    listings = list_together(directories).items()
+    return {where: list(_event_files_among(entries, where)) for where, entries in listings}
 
 
 def event_file_sizes(directory: str) -> dict[str, int]:
@@ -64,12 +71,10 @@ def sized_event_files(directory: str) -> dict[str, int]:
         entries = store.list(directory) if store.is_directory(directory) else []
     except NotFoundError:
         entries = []
-    for entry in entries:
-        if is_event_file(entry.name) and not entry.is_directory:
-            file = store.locate(directory, entry)
-            with ignoring(StorageError):
-                sizes[entry.name] = file, store.size(file) if entry.size is None else entry.size
-    return dict(map(sizes.__getitem__, _in_writing_order(list(sizes))))
+    for file, entry in _event_files_among(entries, directory).items():
+        with ignoring(StorageError):
+            sizes[file] = store.size(file) if entry.size is None else entry.size
+    return sizes
 
 
 def writer_of(name: str) -> str:
@@ -102,6 +107,13 @@ def natural_key(name: str) -> tuple[list[Any], str]:
     parts: list[Any] = _NUMBER.split(name)
     parts[1::2] = [int(part) if part.isdigit() else float(part) for part in parts[1::2]]
     return parts, name
+
+
+def _event_files_among(entries: list[Entry], directory: str) -> dict[str, Entry]:
+    """By location, in the order written."""
+    store, files = store_of(directory), {e.name: e for e in entries if not e.is_directory}
+    names = _in_writing_order(list(filter(is_event_file, files)))
+    return {store.locate(directory, files[name], files): files[name] for name in names}
 
 
 def _in_writing_order(names: list[str]) -> list[str]:

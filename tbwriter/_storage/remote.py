@@ -3,7 +3,7 @@
 import contextlib
 import os
 import posixpath
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from functools import partial
 from typing import Any
 
@@ -25,10 +25,12 @@ class Listed(urls.Url):
     """The URL of a file, with what one listing said of it.
 
     Attributes:
+        listing: the names in its directory.
         content: the file's bytes, for as long as `fetching_ahead` lends them.
     """
 
     entry: Entry
+    listing: Container[str]
     content: bytes | None = None
 
 
@@ -41,9 +43,9 @@ class RemoteStore(Store):
     def join(self, location: str, name: str) -> str:
         return urls.join(location, name)
 
-    def locate(self, directory: str, entry: Entry) -> str:
+    def locate(self, directory: str, entry: Entry, listing: Container[str]) -> str:
         file = Listed(self.join(directory, entry.name))
-        file.options, file.entry = urls.options_of(directory), entry
+        file.options, file.entry, file.listing = urls.options_of(directory), entry, listing
         return file
 
     def check(self, location: str) -> None:

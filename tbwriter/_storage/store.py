@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from typing import BinaryIO, ClassVar, NamedTuple
 
 from tbwriter._errors import Error, StorageError
@@ -34,8 +34,8 @@ class Store(ABC):
     @abstractmethod
     def join(self, location: str, name: str) -> str: ...
 
-    def locate(self, directory: str, entry: Entry) -> str:
-        """The location of a listed file. It may remember what the listing said."""
+    def locate(self, directory: str, entry: Entry, listing: Container[str]) -> str:
+        """The location of a listed file. It may remember its entry, and the listing's names."""
         return self.join(directory, entry.name)
 
     @abstractmethod

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tbwriter
-from tbwriter import SummaryWriter, Tail, read_tb, start_run
+from tbwriter import SummaryWriter, Tail, read_runs, read_tb, start_run
 from tbwriter._write import object_store
 
 RUN = "bucket://runs/a"
@@ -144,6 +144,22 @@ def test_objects_are_fetched_together(many):
 
     many.before = meet
     assert steps() == list(range(49)) and not together.broken
+
+
+def test_the_runs_of_a_sweep_are_listed_together(bucket):
+    for seed in range(4):
+        with SummaryWriter(f"bucket://sweep/{seed}") as writer:
+            log_and_flush(writer, [seed])
+    together = threading.Barrier(4, timeout=30)
+
+    def meet(request, path, options):
+        if request == "ls" and path != "/sweep":
+            together.wait()
+
+    bucket.async_impl, bucket.before = True, meet
+    bucket.requests.clear()
+    assert [run["x"].step[0] for run in read_runs("bucket://sweep").values()] == [0, 1, 2, 3]
+    assert bucket.requests.count("cat_file") == 4 and not together.broken
 
 
 def test_an_idle_poll_costs_one_listing(many):
