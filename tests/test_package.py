@@ -80,7 +80,17 @@ def test_cartpole_learns(tmp_path):
     assert logger.read_csv(table)["score_avg"].iloc[-1] == pytest.approx(last, abs=0.1)
 
 
-PAGES = ("writing", "reading", "rl", "sweeps", "commands", "durability", "storage", "status")
+PAGES = (
+    "writing",
+    "reading",
+    "rl",
+    "sweeps",
+    "commands",
+    "durability",
+    "resuming",
+    "storage",
+    "status",
+)
 
 
 @pytest.mark.parametrize("page", [*PAGES, "../README"])

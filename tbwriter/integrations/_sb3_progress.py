@@ -1,7 +1,7 @@
 """How the output for Stable-Baselines3 follows its model.
 
-SB3 tells a logger nothing but its dumps, and has no hook for `save`. So two methods of
-`BaseAlgorithm` are wrapped. They do nothing more for a model whose logger has no output of ours.
+SB3 tells a logger nothing but its dumps, and has no hook for `save`. So three of its methods are
+wrapped. They do nothing more for a model whose logger has no output of ours.
 """
 
 import functools
@@ -10,6 +10,8 @@ import weakref
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import HParam
 
 from tbwriter._write.hparams import stored_hparams
 from tbwriter._write.writer import SummaryWriter, run_of
@@ -83,6 +85,7 @@ class Progress:
 def follow_models(output_class: type[Any]) -> None:
     """Have every model report to the outputs of this class in its logger."""
     setup_learn, save = BaseAlgorithm._setup_learn, BaseAlgorithm.save  # noqa: SLF001
+    end_training = BaseCallback.on_training_end
 
     def writers_of(model: Any) -> list[SummaryWriter]:
         outputs = getattr(getattr(model, "logger", None), "output_formats", ())
@@ -103,6 +106,15 @@ def follow_models(output_class: type[Any]) -> None:
             Progress.of(writer).saving(writer, self.num_timesteps)
         return save(self, *args, **kwargs)
 
+    @functools.wraps(end_training)
+    def end_training_and_flush(self: Any) -> None:
+        end_training(self)
+        for writer in writers_of(getattr(self, "model", None)):
+            if not any(isinstance(each, HParam) for each in self.logger.name_to_value.values()):
+                Progress.of(writer).store_hparams(writer)  # there may have been no dump
+            run_of(writer).flush_if_quick()
+
+    BaseCallback.on_training_end = end_training_and_flush
     BaseAlgorithm._setup_learn, BaseAlgorithm.save = setup_learn_and_report, mark_and_save  # noqa: SLF001
 
 
@@ -113,8 +125,6 @@ def _hparams_of(model: Any) -> dict[str, Any]:
         arguments = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
         names = [name for name in arguments if name not in _NOT_HYPERPARAMETERS]
         hparams |= {name: _described(vars(model)[name]) for name in names if name in vars(model)}
-        if "policy" in arguments:
-            break  # a subclass before it only passes them on
     return hparams | {"n_envs": model.n_envs}
 
 

@@ -50,7 +50,8 @@ class Callback(keras.callbacks.Callback):  # type: ignore[misc]
             each batch's metrics on another thread.
     """
 
-    # A copy that was pickled by an earlier release has none of these.
+    # These are defaults of the class, since an earlier release's pickles lack them.
+    async_safe = False  # Keras's word for a callback that it may call on other threads
     _order: BatchOrder | None = None
     _begun = False  # whether this `fit` has begun an epoch
     _epoch = 0  # the next one, as Keras numbers it
@@ -90,7 +91,7 @@ class Callback(keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         """Note the order of the batches, whose ends may come on several threads."""
-        if self._order is not None:
+        if self.async_safe and self._order is not None:
             self._order.begin(batch)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:

@@ -62,7 +62,6 @@ class OutputFormat(sb3.TensorBoardOutputFormat):  # type: ignore[misc]
 
     def close(self) -> None:
         """Close the writer."""
-        Progress.of(self.writer).store_hparams(self.writer)
         self.writer.close()
 
     def _add(self, key: str, value: Any, step: int) -> None:

@@ -1,5 +1,6 @@
 """Hugging Face Transformers: `Trainer(..., callbacks=[Callback()])`."""
 
+import itertools
 import json
 import os
 import re
@@ -37,13 +38,15 @@ class Callback(TrainerCallback):  # type: ignore[misc]
         writer_options: for the `SummaryWriter`, which is `writer` once logging has begun.
     """
 
-    # A copy that was pickled by an earlier release has none of these.
+    # These are defaults of the class, since an earlier release's pickles lack them.
     _root: str | None = None  # the directory that the writer's run is, or lies below
     _in_trial = False
     _training = False
+    _evaluation: Evaluation | None = None
     _offset = 0  # the steps of earlier trainings in this run
     _end = 0  # the last step that was trained, with the offset
-    _saved: tuple[int, int] | None = None  # the last checkpoint's step and fingerprint
+    _saved: int | None = None  # the last checkpoint's step
+    _dated_name = ""  # of the directory that all trials lie in
 
     def __init__(self, log_dir: StrPath | None = None, **writer_options: Any) -> None:
         self._log_dir = None if log_dir is None else as_location(log_dir, "log_dir")
@@ -60,7 +63,7 @@ class Callback(TrainerCallback):  # type: ignore[misc]
             control: the `TrainerControl`.
             kwargs: the model and the other parts of the training.
         """
-        self._training, self._saved = False, None
+        self._training, self._saved, self._evaluation = False, None, None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Open the run, return to the checkpoint's mark, and store the hyperparameters."""
@@ -104,9 +107,10 @@ class Callback(TrainerCallback):  # type: ignore[misc]
             self._end = step
             log_metrics(writer, metrics, step)
         else:
-            Evaluation(writer).log(metrics, step)
-        if self._saved is not None and self._saved[0] == state.global_step:
-            self._mark()  # a training that resumes from there will not log this again
+            self._evaluation = self._evaluation or Evaluation(writer)
+            self._evaluation.log(metrics, step)
+        if self._saved == state.global_step:
+            self._mark(state)  # a training that resumes from there will not log this again
         else:
             self._mark_if_saving(state, control)
         run_of(writer).flush_if_quick()
@@ -114,12 +118,11 @@ class Callback(TrainerCallback):  # type: ignore[misc]
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Mark the checkpoint again, for what other callbacks have logged meanwhile."""
         if state.is_world_process_zero:
-            self._saved = state.global_step, _fingerprint(state)
-            self._mark()
+            self._mark(state)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Close the writer. A later `evaluate` opens a new file in the same run."""
-        self._training = False
+        self._training, self._evaluation = False, None
         if self.writer is not None:
             self.writer.close()
 
@@ -127,13 +130,12 @@ class Callback(TrainerCallback):  # type: ignore[misc]
         """No hook comes just before a save, so this follows whatever is the last thing before."""
         saving = getattr(control, "should_save", False)
         if saving and self._training and not (control.should_log or control.should_evaluate):
-            self._saved = state.global_step, _fingerprint(state)
-            self._mark()
+            self._mark(state)
 
-    def _mark(self) -> None:
-        if self.writer is not None and self._saved is not None:
-            step, fingerprint = self._saved
-            mark(self.writer, step + 1, offset=self._offset, fingerprint=fingerprint)
+    def _mark(self, state: Any) -> None:
+        if self.writer is not None:
+            self._saved = step = state.global_step
+            mark(self.writer, step + 1, offset=self._offset, fingerprint=_fingerprint(state))
 
     def _describe(self, writer: SummaryWriter, args: Any, model: Any, *, resumed: bool) -> None:
         hparams, stored = args.to_dict(), stored_hparams(run_of(writer))  # which hides tokens
@@ -164,7 +166,7 @@ class Callback(TrainerCallback):  # type: ignore[misc]
             self.writer.close()
         self._root, is_named = self._place(args)
         self._in_trial = state.is_hyper_param_search
-        self._offset, self._end, self._saved = 0, 0, None
+        self._offset, self._end, self._saved, self._evaluation = 0, 0, None, None
         directory: str | None = self._root
         if self._in_trial or not is_named:
             directory = _run_that_saved(self._root, state) if state.global_step else None
@@ -175,8 +177,10 @@ class Callback(TrainerCallback):  # type: ignore[misc]
     def _new_run(self, root: str, is_named: bool, state: Any) -> str:
         """A directory that no other Trainer, trial or copy of this callback gets."""
         if not is_named:
-            root = join(root, os.path.basename(choose_log_dir(None, None, "", None)))
-        if state.is_hyper_param_search:
+            if not (self._in_trial and self._dated_name):
+                self._dated_name = os.path.basename(choose_log_dir(None, None, "", None))
+            root = join(root, self._dated_name)
+        if self._in_trial:
             self._trials += 1
             root = join(root, state.trial_name or f"trial-{self._trials}")
         return store_of(root).create_unique(root)
@@ -195,7 +199,11 @@ def _run_that_saved(root: str, state: Any) -> str | None:
 
 def _fingerprint(state: Any) -> int:
     """Tells a checkpoint from those that other trainings saved at the same step."""
-    facts = state.trial_name, len(state.log_history), state.log_history[-3:]
+    # What is logged at the checkpoint's own step may come before or after the save.
+    earlier = (
+        logs for logs in reversed(state.log_history) if logs.get("step") != state.global_step
+    )
+    facts = state.trial_name, list(itertools.islice(earlier, 3))
     as_saved = json.loads(json.dumps(facts, default=str))  # where all keys are text
     return zlib.crc32(json.dumps(as_saved, sort_keys=True).encode())
 

@@ -21,6 +21,7 @@ from tbwriter.integrations import sb3
 from tbwriter.integrations.gymnasium import Monitor
 from tbwriter.integrations.lightning import Logger
 from tbwriter.integrations.transformers import Callback
+from tests.support.devices import Device
 from tests.support.records import files_in
 
 
@@ -160,3 +161,25 @@ def test_keras(tmp_path, backend):
     assert train["epoch_loss"].step.tolist() == validation["epoch_loss"].step.tolist() == [0, 1, 2]
     assert train["epoch_learning_rate"].value.tolist() == [0.125] * 3
     assert validation["evaluation_loss_vs_iterations"].step.tolist() == [3, 6, 9]
+
+
+@pytest.mark.parametrize("adapter", ["lightning", "sb3", "transformers"])
+def test_without_blocking_an_adapter_reads_no_device_value(tmp_path, adapter):
+    device = Device()
+    metrics, prefix = {"a": device(1), "b": device(2)}, ""
+    if adapter == "lightning":
+        made = Logger(tmp_path, non_blocking=True)
+        made.log_metrics(metrics, 5)
+        writer = made.experiment
+    elif adapter == "sb3":
+        made = sb3.OutputFormat(tmp_path, non_blocking=True)
+        made.write(metrics, {}, 5)
+        writer = made.writer
+    else:
+        made = Callback(tmp_path, non_blocking=True)
+        made.on_log(None, transformers.TrainerState(global_step=5), None, metrics)
+        writer, prefix = made.writer, "train/"
+    assert device.transfers == 1 and not read_tb(tmp_path)
+    device.finish()
+    writer.close()
+    assert [read_tb(tmp_path)[prefix + tag].value.tolist() for tag in "ab"] == [[1], [2]]

@@ -10,6 +10,7 @@ import pytest
 from tbwriter import read_tb
 from tbwriter.integrations.keras import Callback
 from tests.heavy.resuming.attempts import die, steps_in, train_and_kill
+from tests.support.board import tensorboard
 
 X, Y = np.ones((6, 2), np.float32), np.ones((6, 1), np.float32)
 
@@ -68,6 +69,9 @@ def test_killed_three_times(tmp_path):
     for name in "backup", "backup_first", "initial_epoch", "rarely":
         whole = steps_in(tmp_path / ("whole_rarely" if name == "rarely" else "whole"))
         assert steps_in(tmp_path / name) == steps_in(tmp_path / name, "rewind") == whole, name
+    with tensorboard(tmp_path / "backup", "rust") as board:
+        for (run, tag), steps in steps_in(tmp_path / "whole").items():
+            assert [step for step, _ in board.scalars(run, tag)] == steps
 
 
 @pytest.mark.parametrize("same_callback", [False, True])

@@ -64,8 +64,7 @@ def test_killed_three_times(tmp_path):
         "whole": ({}, []),
         "by_epoch": ({}, kills),
         "after_validation": ({"saving": {"save_on_train_epoch_end": False}}, kills),
-        "within_epochs": ({"saving": {"every_n_train_steps": 5}}, kills),
-        "old_name": ({"old_name": True}, kills),
+        "within_epochs": ({"saving": {"every_n_train_steps": 5}, "old_name": True}, kills),
     }
     train_and_kill(__name__, tmp_path, jobs)
     whole = steps_in(tmp_path / "whole")

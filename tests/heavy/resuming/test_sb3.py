@@ -108,6 +108,11 @@ def test_an_off_policy_model_comes_back_with_the_same_hyperparameters(tmp_path):
     assert run.hparams["train_freq"] == "4 step" and "changed_hparams" not in run.info
 
 
+def test_hyperparameters_need_no_dump(tmp_path):
+    learn(A2C("MlpPolicy", "CartPole-v1", gamma=0.5), tmp_path, 5)
+    assert read_tb(tmp_path).hparams["gamma"] == 0.5
+
+
 def test_a_set_of_the_users_own_wins(tmp_path):
     model = A2C("MlpPolicy", "CartPole-v1")
     model.set_logger(sb3.configure(tmp_path, ["tensorboard"]))
