@@ -6,12 +6,14 @@ No hook is installed: the interpreter leaves an uncaught exception in `sys.last_
 import signal
 import sys
 import traceback
-from collections.abc import Hashable, Iterable, Iterator
-from types import FrameType
+from collections.abc import Hashable, Iterator
+from types import CodeType, FrameType
 from typing import NamedTuple
 
 _LONGEST_TRACEBACK = 1 << 16  # characters
 _LONGEST_ERROR = 2000
+_NAMES = ("SIGTERM", "SIGINT", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGALRM")
+_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]  # that end jobs
 _SIGNAL_CODES = range(129, 128 + 65)
 
 
@@ -81,11 +83,20 @@ def with_causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def in_signal_handler(numbers: Iterable[int]) -> bool:
-    """Whether the handler of one of these signals has called us."""
-    handlers = filter(callable, map(signal.getsignal, numbers))
-    codes = {getattr(getattr(each, "func", each), "__code__", None) for each in handlers} - {None}
-    return bool(codes) and any(frame.f_code in codes for frame in _stack())
+def running_handlers() -> dict[int, CodeType]:
+    """The handlers that have called us, by signal."""
+    handlers = {n: h for n in _SIGNALS if callable(h := signal.getsignal(n))}
+    codes = {n: getattr(getattr(h, "func", h), "__code__", None) for n, h in handlers.items()}
+    callers = {frame.f_code for frame in _stack()} if any(codes.values()) else set()
+    return {number: code for number, code in codes.items() if code is not None and code in callers}
+
+
+def is_being_preempted() -> bool:
+    """Whether we are called by the handler of SIGTERM, or by another one that exits."""
+    return any(
+        number == signal.SIGTERM or not {"exit", "SystemExit"}.isdisjoint(code.co_names)
+        for number, code in running_handlers().items()
+    )
 
 
 def _stack() -> Iterator[FrameType]:

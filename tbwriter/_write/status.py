@@ -11,7 +11,6 @@ Only the process that began an attempt writes its records, and a pickled writer 
 
 import collections
 import os
-import signal
 import sys
 import threading
 import time
@@ -79,8 +78,8 @@ class Attempt:
         return status_record(time.time(), self._fields | fields)
 
     def note_flush(self) -> None:
-        """A handler of SIGTERM that flushes is about to call `sys.exit`, whose code is hidden."""
-        self._terminated = self._terminated or endings.in_signal_handler([signal.SIGTERM])
+        """A signal handler that flushes may be about to call `sys.exit`, whose code is hidden."""
+        self._terminated = self._terminated or endings.is_being_preempted()
 
     def leave_with(self, error: BaseException | None) -> None:
         """Tell the `close` that follows how a `with` block ended."""
@@ -128,7 +127,7 @@ class Attempt:
             _in_doubt.append(self)
         elif passing is not None:
             return endings.ending_of(passing)
-        return INTERRUPTED if endings.in_signal_handler(range(1, signal.NSIG)) else FINISHED
+        return INTERRUPTED if endings.running_handlers() else FINISHED
 
     def _ending_without_close(self) -> Ending:
         if error := endings.uncaught_exception():

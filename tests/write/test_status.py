@@ -40,6 +40,17 @@ ENDINGS = {
     "SIGKILL": ("os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL, "killed"),
     "a handler that flushes": (HANDLER.format("flush"), 143, "killed"),
     "a handler that closes": (HANDLER.format("close"), 143, "killed"),
+    "a handler of SIGUSR1": (
+        HANDLER.format("flush").replace("TERM", "USR1"),
+        128 + signal.SIGUSR1,
+        "killed",
+    ),
+    "a handler that goes on": (
+        "signal.signal(signal.SIGUSR1, lambda *_: writer.flush())\n"
+        "signal.raise_signal(signal.SIGUSR1)",
+        0,
+        "finished",
+    ),
     "a child's end": (
         "if os.fork() == 0:\n with writer: 1 / 0\nos.wait()\n"
         "assert tbwriter.read_tb(DIR).status == 'running'",
