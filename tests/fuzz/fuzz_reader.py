@@ -86,6 +86,7 @@ def check(data):
 
 
 if __name__ == "__main__":
-    atheris.Setup(sys.argv, check)
+    # Left alone, libFuzzer spends minutes on inputs that are too short to hold an edit.
+    atheris.Setup([sys.argv[0], "-len_control=0", "-max_len=300", *sys.argv[1:]], check)
     with eager_stretches():
         atheris.Fuzz()
