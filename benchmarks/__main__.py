@@ -13,6 +13,7 @@ SECTIONS = (
     "probes",
     "features",
     "bands",
+    "board",
     "growth",
     "stores",
     "released",

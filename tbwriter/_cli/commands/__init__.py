@@ -5,6 +5,7 @@ which returns the exit status, or None for 0.
 """
 
 NAMES = (
+    "board",
     "status",
     "ls",
     "plot",

@@ -1,0 +1,124 @@
+"""Which runs there are below the roots, and which of them are shown."""
+
+import math
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from tbwriter._analysis.aggregation import Aggregation
+from tbwriter._analysis.groups import check_names, with_inherited_hparams
+from tbwriter._analysis.path_hparams import PathPattern
+from tbwriter._analysis.roots import Found, name_runs
+from tbwriter._analysis.selection import select_by_text
+from tbwriter._board.groups import Groups
+from tbwriter._board.live_run import LiveRun
+from tbwriter._board.shown import Shown, session
+from tbwriter._errors import NotFoundError, warn
+from tbwriter._format.scalar_decoder import ScalarDecoder
+from tbwriter._read.discovery import find_runs
+from tbwriter._read.query import Query
+from tbwriter._series import Run
+
+_SHARED_TAGS = 10_000  # a decoder that knows more is not used for the next run
+_PATIENCE = 20.0  # seconds for which requests wait for the first load
+
+
+@dataclass(frozen=True)
+class Selection:
+    where: Sequence[tuple[str, str]] = ()
+    hparams_from: PathPattern | None = None
+    by: Sequence[str] | None = None
+    aggregation: Aggregation = field(default_factory=Aggregation)
+
+    @property
+    def names_hparams(self) -> bool:
+        return bool(self.where or self.by or self.hparams_from)
+
+
+class Catalog:
+    def __init__(self, roots: Sequence[str], query: Query, selection: Selection) -> None:
+        self.roots, self._selection = roots, selection
+        # A band is computed from all the points of its runs, and is then thinned.
+        self._query = replace(query, max_points=None) if selection.by else query
+        self._groups = Groups(selection.by or (), selection.aggregation, query.max_points)
+        self._found_by_root: dict[str, dict[str, str]] = {}
+        self._found: dict[str, Found] = {}
+        self._runs: dict[str, LiveRun] = {}
+        self._shown: dict[str, Shown] = {}
+        self._loaded, self._deadline = threading.Event(), time.monotonic() + _PATIENCE
+        self._decoder = ScalarDecoder()
+
+    def runs(self) -> Mapping[str, Shown]:
+        """Half a curve looks like a whole one, so this waits a while for the first load."""
+        if self._loaded.wait(self._deadline - time.monotonic()) or self._selection.names_hparams:
+            return self._shown
+        contents = ((name, run.contents) for name, run in self._runs.items())
+        return {name: Shown(c.start_time, c.curves, c.tracks, {}) for name, c in contents}
+
+    def reload(self) -> None:
+        """A run or a root that fails is reported, keeps what it showed, and stops no other."""
+        self._found = name_runs(self.roots, [self._find(root) for root in self.roots])
+        self._runs = {
+            name: self._runs.get(name) or LiveRun(found.location, self._query)
+            for name, found in self._found.items()
+        }
+        for run in self._runs.values():
+            self._reload_one(run)
+        self._shown = self._select()
+        self._loaded.set()
+
+    def check(self) -> None:
+        """After the first load: raise if the selection names what none of the runs has."""
+        selection, outlines = self._selection, self._outlines()
+        if not outlines:
+            return
+        if selection.hparams_from:
+            selection.hparams_from.check(self._found)
+        select_by_text(outlines, selection.where)
+        check_names(with_inherited_hparams(outlines).values(), selection.by, "any run")
+
+    def _find(self, root: str) -> dict[str, str]:
+        try:
+            self._found_by_root[root] = find_runs(root, system=not self._selection.by)
+        except NotFoundError:
+            self._found_by_root[root] = {}
+        except OSError as error:
+            warn(str(error))
+        if not self._found_by_root.get(root):
+            warn(f"there are no runs in {root}; any that appear will be shown")
+        return self._found_by_root.get(root, {})
+
+    def _reload_one(self, run: LiveRun) -> None:
+        if len(self._decoder.tags) > _SHARED_TAGS:
+            self._decoder = ScalarDecoder()
+        try:
+            run.reload(self._decoder)
+        except NotFoundError:
+            pass  # it was deleted just now, and goes at the next reload
+        except Exception as error:
+            self._decoder = ScalarDecoder()
+            warn(f"cannot load {run.location}: {error or type(error).__name__}")
+
+    def _outlines(self) -> dict[str, Run]:
+        """The runs with their hyperparameters alone."""
+        pattern, outlines = self._selection.hparams_from, {}
+        for name, run in self._runs.items():
+            hparams = run.contents.hparams
+            hparams = pattern.hparams(self._found[name], hparams) if pattern else hparams
+            outlines[name] = Run({}, path=run.location, hparams=hparams)
+        return outlines
+
+    def _select(self) -> dict[str, Shown]:
+        outlines = select_by_text(self._outlines(), self._selection.where, strict=False)
+        if self._selection.by:
+            members = {name: self._runs[name].contents for name in outlines}
+            return self._groups.of(with_inherited_hparams(outlines), members)
+        shown = {}
+        for name, outline in outlines.items():
+            contents, added = self._runs[name].contents, {}
+            if outline.hparams not in ({}, contents.cursor.recorded_hparams):
+                began = contents.start_time
+                added = session(outline.hparams, began if math.isfinite(began) else 0)
+            shown[name] = Shown(contents.start_time, contents.curves, contents.tracks, added)
+        return shown

@@ -1,0 +1,93 @@
+"""Start the installed TensorBoard, with its own plugins, front end and web server."""
+
+import contextlib
+import mimetypes
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tensorboard import default, program
+from tensorboard.backend import application
+from tensorboard.plugins.base_plugin import FlagsError
+
+from tbwriter._analysis.roots import name_runs
+from tbwriter._board.catalog import Catalog
+from tbwriter._board.provider import Provider
+from tbwriter._errors import BadValueError, StorageError, warn
+from tbwriter._storage import absolute, store_of
+
+_DEFAULT_SCALARS = 1000
+
+
+def configured(flags: Sequence[str]) -> Any:
+    """TensorBoard's program, with these flags of its own."""
+    tensorboard = program.TensorBoard(default.get_plugins())
+    try:
+        tensorboard.configure(["", "--logdir=.", *flags])
+    except FlagsError as error:
+        raise BadValueError(str(error)) from error
+    return tensorboard
+
+
+def points_per_curve(tensorboard: Any) -> int | None:
+    """None stands for all of them."""
+    counts = tensorboard.flags.samples_per_plugin or {}
+    if negative := [plugin for plugin, count in counts.items() if count < 0]:
+        raise BadValueError(f"--samples_per_plugin must be 0 or more for {negative[0]}")
+    return counts.get("scalars", _DEFAULT_SCALARS) or None
+
+
+def serve(tensorboard: Any, catalog: Catalog, location: str, *, is_loaded: bool) -> None:
+    """Serve until Ctrl-C or SIGTERM. `location` is what the page shows as the logs' place."""
+    flags = tensorboard.flags
+    mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say otherwise
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with _log_directory(catalog.roots) as flags.logdir:
+        plugins, assets = tensorboard.plugin_loaders, tensorboard.assets_zip_provider
+        app = application.TensorBoardWSGIApp(flags, plugins, Provider(catalog, location), assets)
+        try:
+            server = tensorboard.server_class(app, flags)
+        except program.TensorBoardServerException as error:
+            raise StorageError(error.msg) from error
+        arguments = catalog, flags.reload_interval, is_loaded
+        threading.Thread(target=_keep_loading, args=arguments, daemon=True).start()
+        with contextlib.suppress(KeyboardInterrupt):
+            server.print_serving_message()
+            server.serve_forever()
+
+
+def _keep_loading(catalog: Catalog, seconds: float, is_loaded: bool) -> None:
+    """As in TensorBoard, an interval of 0 loads just once."""
+    while seconds or not is_loaded:
+        time.sleep(seconds if is_loaded else 0)
+        try:
+            catalog.reload()
+        except Exception as error:
+            warn(f"the reload failed: {error or type(error).__name__}")
+        is_loaded = True
+
+
+@contextlib.contextmanager
+def _log_directory(roots: Sequence[str]) -> Iterator[str]:
+    """A directory in which each run lies under its name. The Projector reads its files there.
+
+    For several roots it holds links to them, so that nothing else can be reached through it.
+    """
+    named = name_runs(roots, [{".": root} for root in roots])
+    if "." in named:
+        yield named["."].location
+        return
+    with tempfile.TemporaryDirectory() as directory:
+        for name, found in sorted(named.items()):
+            link = os.path.join(directory, name)
+            is_below_another = any(name.startswith(f"{other}/") for other in named)
+            if not (is_below_another or store_of(found.location).remote or os.path.isabs(name)):
+                with contextlib.suppress(OSError):  # Windows lets few users make links
+                    os.makedirs(os.path.dirname(link), exist_ok=True)
+                    os.symlink(absolute(found.location), link, target_is_directory=True)
+        yield directory

@@ -1,0 +1,101 @@
+"""What the Scalars dashboard is given."""
+
+import math
+
+import numpy as np
+import pytest
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from tbwriter import SummaryWriter, read_tb
+from tbwriter._format.tensors import make_tensor
+from tests.support.records import files_in, write_file
+
+
+def write(directory, steps, value=1.0, **options):
+    with SummaryWriter(directory, **options) as writer:
+        writer.add_series("x", np.broadcast_to(value, len(steps)), steps)
+
+
+@pytest.mark.parametrize("purge", ["marked", "rewind"])
+def test_every_spike_and_the_only_nan_are_drawn(tmp_path, board, purge):
+    rng = np.random.default_rng(0)
+    values, spikes = rng.normal(1, 0.1, 300_000), rng.choice(300_000, 20, replace=False)
+    values[spikes], values[123] = rng.uniform(5, 9, 20), math.nan
+    write(tmp_path, range(len(values)), values)
+    points = dict(board(tmp_path, purge=purge).scalars(".", "x"))
+    assert len(points) == 1000
+    assert {0, 299_999, *spikes.tolist()} <= points.keys() and math.isnan(points[123])
+    assert list(points) == read_tb(tmp_path, max_points=1000)["x"].step.tolist()
+
+
+def test_steps_look_closely_at_a_stretch(tmp_path, board):
+    write(tmp_path, range(50_000))
+    assert board(tmp_path, steps=(700, 900)).steps() == list(range(700, 900))
+
+
+@pytest.mark.parametrize("count", [100, 30_000])
+def test_writers_that_interleave_are_drawn_in_step_order(tmp_path, board, count):
+    write(tmp_path, range(1, count, 2))
+    write(tmp_path, range(0, count, 2))
+    steps = board(tmp_path).steps()
+    assert (steps, steps[0], steps[-1]) == (sorted(steps), 0, count - 1)
+    assert len(steps) == min(count, 1000)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_rewind_is_as_in_read_tb_however_the_points_arrive(tmp_path, board, seed):
+    rng = np.random.default_rng(seed)
+    writers = [SummaryWriter(tmp_path) for _ in range(1 + seed % 2)]
+    live, step = board(tmp_path, purge="rewind", max_points=None), 0
+    for number in range(12):
+        steps = step + rng.integers(0, 3, rng.choice([5, 2000])).cumsum()
+        writer = writers[number * len(writers) // 12]
+        writer.add_series("x", rng.random(len(steps)), steps)
+        writer.flush()
+        step = steps[-1] - rng.choice([0, 3, 900, 5000])
+        if rng.random() < 0.6 or number == 11:
+            live.reload()
+            series = read_tb(tmp_path, purge="rewind")["x"]
+            assert live.scalars(".", "x") == list(zip(series.step, series.value, strict=True))
+
+
+def test_a_restart_takes_its_points_back(tmp_path, board):
+    with SummaryWriter(tmp_path) as writer:
+        for step in range(10):
+            writer.add_scalar("x", 1, step)
+            writer.add_text("t", "text", step)
+    live, whole = board(tmp_path), board(tmp_path, purge="never")
+    write(tmp_path, [4], 2, purge_step=4)
+    live.reload()
+    whole.reload()
+    assert live.scalars(".", "x") == [(0, 1), (1, 1), (2, 1), (3, 1), (4, 2)]
+    texts = live.json("plugin/text/text", run=".", tag="t/text_summary")
+    assert [text["step"] for text in texts] == [0, 1, 2, 3]
+    assert len(whole.steps()) == 11
+
+
+@pytest.mark.parametrize("shape", [(), (1,)])
+@pytest.mark.parametrize("dtype", ["f2", "f8", "i4", "i8", "u1", "?"])
+def test_scalars_of_every_dtype(tmp_path, board, dtype, shape):
+    value = Summary.Value(tag="x", tensor=make_tensor(np.ones(shape, dtype)))
+    value.metadata.plugin_data.plugin_name = "scalars"
+    value.metadata.summary_description = "its meaning"
+    write_file(tmp_path, [Event(step=3, summary=Summary(value=[value]))], "tfevents.0")
+    served = board(tmp_path)
+    assert served.scalars(".", "x") == [(3, 1)]
+    assert "its meaning" in served.json("plugin/scalars/tags")["."]["x"]["description"]
+
+
+def test_damage_is_skipped_and_reported_once(tmp_path, board):
+    write(tmp_path, range(100))
+    (file,) = files_in(tmp_path)
+    data = bytearray(file.read_bytes())
+    data[len(data) // 2] ^= 1
+    file.write_bytes(data)
+    with pytest.warns(UserWarning, match="skipped damage") as caught:
+        live = board(tmp_path)
+    assert (len(caught), len(live.steps())) == (1, 99)
+    write(tmp_path, [90], purge_step=90)  # which has the run read again
+    live.reload()
+    assert len(live.steps()) == 90

@@ -1,0 +1,97 @@
+"""`--by`, `--where`, `--hparams-from` and `--tags`."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tbwriter import SummaryWriter
+from tbwriter._analysis.aggregation import Aggregation
+from tbwriter._analysis.path_hparams import PathPattern
+from tbwriter._board.catalog import Selection
+from tbwriter._cli import main
+from tests.support.processes import wait_for
+
+BY_LR = Selection(by=["lr"], aggregation=Aggregation(min_count="all"))
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    for lr in (0.1, 0.2):
+        for seed in range(3):
+            with SummaryWriter(tmp_path / "runs" / f"{lr}_{seed}") as writer:
+                writer.add_hparams({"lr": lr, "seed": seed})
+                writer.add_series("x", np.random.default_rng(seed).random(3000) + lr, range(3000))
+                writer.add_scalar("y", 1, 0)
+                writer.add_text("note", "text")
+    return tmp_path / "runs"
+
+
+def test_groups_are_what_reduce_writes(sweep, tmp_path, board):
+    assert main(["reduce", str(sweep), "--by", "lr", "-o", str(tmp_path / "reduced")]) == 0
+    grouped, reduced = board(sweep, selection=BY_LR), board(tmp_path / "reduced", max_points=None)
+    assert grouped.tags() == reduced.tags()
+    for run in grouped.json("runs"):
+        steps = grouped.steps(run)
+        assert len(steps) == 1000
+        for tag in ("x", "x/low", "x/high", "x/count"):
+            whole = dict(reduced.scalars(run, tag))
+            assert grouped.steps(run, tag) == steps
+            shown = [value for _, value in grouped.scalars(run, tag)]
+            assert shown == pytest.approx([whole[step] for step in steps], abs=1e-6)
+    chart = grouped.json("plugin/custom_scalars/layout")["category"][0]["chart"][0]
+    assert chart["margin"]["series"] == [{"value": "x", "lower": "x/low", "upper": "x/high"}]
+    assert grouped.sessions()[0] == {"lr"}
+
+
+def test_a_group_is_drawn_where_all_its_runs_have_points(sweep, board):
+    live = board(sweep, selection=BY_LR)
+    run = live.json("runs")[0]
+    for seed in range(3):
+        assert live.steps(run)[-1] == 2999
+        with SummaryWriter(sweep / f"0.1_{seed}") as writer:
+            writer.add_scalar("x", seed, 3000)
+        live.reload()
+    assert live.scalars(run, "x")[-1] == (3000, 1)
+
+
+def test_system_metrics_are_drawn_but_are_no_seed(sweep, board):
+    with SummaryWriter(sweep / "0.1_0", system_metrics=True, flush_secs=0):
+        wait_for(lambda: "0.1_0/system" in board(sweep).tags())
+    assert [len(tags) for tags in board(sweep, selection=BY_LR).tags().values()] == [8, 8]
+
+
+def test_where_and_tags(sweep, board):
+    where = [("lr", "0.2"), ("seed", "0"), ("seed", "1")]
+    served = board(sweep, selection=Selection(where), tags="y")
+    assert (served.tags(), served.tags("text")) == ({"0.2_0": ["y"], "0.2_1": ["y"]}, {})
+    assert len(served.sessions()[1]) == 2
+
+
+def test_hyperparameters_from_other_places_have_a_row(tmp_path, board):
+    with SummaryWriter(tmp_path / "pong__1") as writer:
+        writer.add_text("hyperparameters", "|param|value|\n|-|-|\n|gamma|0.9|")
+    with SummaryWriter(tmp_path / "pong__2") as writer:
+        (tmp_path / "pong__2" / "params.json").write_text(json.dumps({"gamma": 0.5}))
+    selection = Selection(hparams_from=PathPattern("{env}__{seed}"))
+    _, rows = board(tmp_path, selection=selection).sessions()
+    assert [row["hparams"] for row in rows.values()] == [
+        {"env": "pong", "seed": 1, "gamma": 0.9},
+        {"env": "pong", "seed": 2, "gamma": 0.5},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--by", "rate"], "no hyperparameter 'rate'"),
+        (["--where", "lr=3"], "they have 0.1, 0.2"),
+        (["--by", "lr", "--smoothing", "7"], "smoothing"),
+        (["--hparams-from", "{a}--{b}"], "fits the path of no run"),
+        (["--host", "127.0.0.1", "--bind_all"], "both --host and --bind_all"),
+        (["--samples_per_plugin", "scalars=-1"], "0 or more"),
+    ],
+)
+def test_a_mistake_ends_the_command(sweep, capsys, flags, cause):
+    assert main(["board", str(sweep), *flags]) == 2
+    assert cause in capsys.readouterr().err
