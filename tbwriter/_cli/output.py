@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +17,7 @@ from tbwriter._storage import store_of
 from tbwriter._storage.disk import draft_beside, make_directory, whole_file
 
 _Item = TypeVar("_Item")
+_FORBIDDEN = r'[\0<>:"\\|?*]' if sys.platform == "win32" else r"\0"  # in a file's name
 
 
 def printable(text: str) -> str:
@@ -76,6 +78,14 @@ def new_directory(path: str) -> Iterator[str]:
             os.rename(draft, target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def folder_of(run: str) -> str:
+    """A path for a run below an output directory. Its name may be a URL's, or an event file's."""
+    parts = (part for part in hide_passwords(run).split("/") if part not in ("", "."))
+    # TensorBoard takes a directory with "tfevents" in its name for a file.
+    safe = ("__" if part == ".." else part.replace("tfevents", "tf_events") for part in parts)
+    return os.path.join("", *(re.sub(_FORBIDDEN, "_", part) for part in safe))
 
 
 def _prepare(path: str) -> None:

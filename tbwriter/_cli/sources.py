@@ -75,7 +75,12 @@ def _read_in_turn(
         report_damage(run.damage, on_damage)
         yield name, run
         del run  # before the next one is read
-    for pattern in sorted(query.tags.names or ()):
+    check_tags(args, query.tags, known)
+
+
+def check_tags(args: Namespace, chosen: TagFilter, known: set[str]) -> None:
+    """It is a mistake if a pattern matches no tag of any run."""
+    for pattern in sorted(chosen.names or ()):
         if pattern not in known and not any(map(TagFilter.of(pattern).selects, known)):
             raise _with_cause(missing_key("tag", pattern, sorted(known), _place(args)), args)
 

@@ -58,3 +58,10 @@ def tag_of(value: Summary.Value) -> str:
 def kind_of(value: Summary.Value) -> str:
     """The name of the plugin that a value belongs to; empty if only an earlier value can tell."""
     return _KIND_OF_FIELD.get(value.WhichOneof("value")) or value.metadata.plugin_data.plugin_name
+
+
+def short_name(tag: str, kind: str) -> str:
+    """The name that was passed to the writer, which adds an ending to that of a text or a mesh."""
+    if kind == "mesh" and tag.endswith(("_VERTEX", "_FACE", "_COLOR")):
+        return tag.rpartition("_")[0]
+    return tag if kind == "scalars" else tag.removesuffix("/text_summary")

@@ -17,7 +17,7 @@ Those are put together from a template for each value, and their checksums are t
 
 import enum
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain, compress
 from typing import NamedTuple
@@ -111,6 +111,10 @@ class RowEncoder:
             return self._encode_kind(rows, _columns(data, sizes))[0]
         return self._encode_mixed(rows, sizes, kinds)
 
+    def encode_columns(self, columns: Columns) -> _Records:
+        """Encode rows of one kind that are already unpacked, and tell where each record ends."""
+        return self._encode_kind(scalar_rows.rows_of(columns), columns)
+
     def encode_one(self, row: bytes) -> bytes:
         """Encode a row of one point in single precision. `flush_secs=0` feels every call here."""
         time, step, tag_id, number = _unpack_row(row)
@@ -157,7 +161,7 @@ class RowEncoder:
         data = b"".join(parts)
         return b"".join([data[a:b] for a, b in zip(firsts.tolist(), lasts.tolist(), strict=True)])
 
-    def _encode_kind(self, rows: Sequence[bytes], columns: Columns) -> _Records:
+    def _encode_kind(self, rows: Iterable[bytes], columns: Columns) -> _Records:
         points = len(columns.ids)
         if points >= _VECTOR_POINTS:
             if columns.counts is None and not self._should_put_off_templates(points):

@@ -4,7 +4,7 @@ In double precision, n float64 values and four spare bytes follow. A row's size 
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -105,6 +105,17 @@ def unpack(data: bytes, sizes: Array) -> Columns:
         octets.view("<f4").take(id_at + per_row),
         at_every_byte(octets, "<f8")[4 * (id_at + place) + 8 * per_row] if double else None,
     )
+
+
+def rows_of(columns: Columns) -> Iterator[bytes]:
+    """The reverse of `unpack`."""
+    times, steps, counts, ids, values, doubles = columns
+    ids, stop = ids.astype("<u4"), 0
+    sizes = [1] * len(steps) if counts is None else counts.tolist()
+    for time, step, count in zip(times.tolist(), steps.tolist(), sizes, strict=True):
+        part = slice(stop, stop := stop + count)
+        row = struct.pack("<dq", time, step) + ids[part].tobytes() + values[part].tobytes()
+        yield row if doubles is None else row + doubles[part].tobytes() + bytes(4)
 
 
 @lru_cache(maxsize=64)

@@ -32,6 +32,7 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     # Of the run
     "id": str,
     "role": str,
+    "pauses": list,  # in a copy: the start and the end of each, as no gap between files tells
     "changed_hparams": dict,
 }
 

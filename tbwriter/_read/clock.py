@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tbwriter._format.arrays import Array
+from tbwriter._format.status import Report
 from tbwriter._series import Clock
 
 
@@ -50,3 +51,14 @@ def clock_of_files(files: Iterable[tuple[str, float, Span]]) -> Clock:
             )
         whole = whole.joined(span)
     return Clock(whole.first_kept, tuple(pauses))
+
+
+def with_recorded_pauses(clock: Clock, reports: Iterable[Report]) -> Clock:
+    """A copy is one file, and lists the pauses of its source in a status record."""
+    recorded = [
+        (pause[0], pause[1])
+        for report in reports
+        for pause in report.fields.get("pauses", ())
+        if isinstance(pause, list) and list(map(type, pause)) == [float, float]
+    ]
+    return clock._replace(pauses=tuple(sorted({*clock.pauses, *recorded}))) if recorded else clock

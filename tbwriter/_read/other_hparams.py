@@ -14,7 +14,7 @@ from tbwriter._format.tensors import read_tensor
 from tbwriter._signals import ignoring, reraise_interrupt
 from tbwriter._storage import beside, store_of
 
-_TABLE_TAGS = ("hyperparameters", "hyperparameters/text_summary")
+TABLE_TAGS = ("hyperparameters", "hyperparameters/text_summary")
 _TABLE_HEAD = "|param|value|\n|-|-|\n"
 _LITERAL_CHARACTERS = 10_000
 
@@ -22,7 +22,7 @@ _LITERAL_CHARACTERS = 10_000
 def cleanrl_table(records: Records, others: Iterable[NonScalar]) -> dict[str, Any]:
     """The first of CleanRL's Markdown tables among a batch's summaries; empty if there is none."""
     for other in others:
-        if other.tag not in _TABLE_TAGS:
+        if other.tag not in TABLE_TAGS:
             continue
         payload = records.data[records.starts[other.record] : records.ends[other.record]]
         with ignoring(BadValueError):

@@ -21,6 +21,7 @@ class Passes:
 
     Attributes:
         ids: the decoder's growing list of tags.
+        plan: what the next pass takes the restarts to abandon.
         settled: whether the latest pass marked exactly what the restarts abandoned.
         cursor, damage, restarts: what the latest pass has met so far.
     """
@@ -34,7 +35,7 @@ class Passes:
         self.damage: list[Damage] = []
         self.restarts: list[int] = []
         self.settled = False
-        self._plan = self.cursor.guess_plan(files) if obey_markers else {}
+        self.plan = self.cursor.guess_plan(files) if obey_markers else {}
         self._guessing = obey_markers
 
     def batches(self) -> Iterator[Batch]:
@@ -43,13 +44,13 @@ class Passes:
     def pieces(self) -> Iterator[Batch | Damage]:
         """Damage within a batch comes before the batch."""
         self.cursor, self.damage, self.restarts = RunCursor(), [], []
-        for piece in self.cursor.read_new(self._files, self._decoder, self._plan):
+        for piece in self.cursor.read_new(self._files, self._decoder, self.plan):
             if isinstance(piece, Damage):
                 self.damage.append(piece)
             else:
                 self.restarts += piece.restarts
             yield piece
-        right = self.cursor.corrected(self._plan, self._files) if self._guessing else None
+        right = self.cursor.corrected(self.plan, self._files) if self._guessing else None
         self.settled, self._guessing = right is None, False
         if right is not None:
-            self._plan = right
+            self.plan = right

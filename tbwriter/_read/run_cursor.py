@@ -21,7 +21,7 @@ from tbwriter._format.events import parse_event, wall_time_at
 from tbwriter._format.records import HEADER_SIZE, OVERHEAD, Records, leading_payloads
 from tbwriter._format.restarts import marker_of
 from tbwriter._format.scalar_decoder import Findings, NonScalar, Points, ScalarDecoder
-from tbwriter._read.clock import Span, clock_of_files
+from tbwriter._read.clock import Span, clock_of_files, with_recorded_pauses
 from tbwriter._read.event_file import EventFile
 from tbwriter._read.other_hparams import cleanrl_table, combined, ray_params
 from tbwriter._read.restarts import Cut, Outline, Plan, drop_the_same, plan_purge, surviving
@@ -105,10 +105,11 @@ class RunCursor:
         return life_of(FileFacts(where, f.outline, f.first_time, f.reports) for where, f in files)
 
     def clock(self, locations: Sequence[str]) -> Clock:
-        files = ((where, self._files[where]) for where in locations if where in self._files)
-        return clock_of_files(
+        files = [(where, self._files[where]) for where in locations if where in self._files]
+        clock = clock_of_files(
             (writer_of(os.path.basename(where)), f.outline.began, f.span) for where, f in files
         )
+        return with_recorded_pauses(clock, (f.reports[""] for _, f in files if "" in f.reports))
 
     def guess_plan(self, locations: Sequence[str]) -> Plan:
         """The plan from what has been read, and from the first records of the other files."""

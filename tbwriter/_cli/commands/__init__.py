@@ -15,5 +15,6 @@ NAMES = (
     "tail",
     "check",
     "repair",
+    "copy",
     "convert",
 )

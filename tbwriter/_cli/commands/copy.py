@@ -1,0 +1,145 @@
+"""Write a clean copy of runs: choose, rename, cut, thin or merge. The sources are not touched."""
+
+import os
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections import defaultdict
+from pathlib import Path
+
+from tbwriter._analysis.groups import ancestors
+from tbwriter._analysis.roots import Found, name_runs
+from tbwriter._cli import arguments
+from tbwriter._cli.output import counted, folder_of, new_directory, printable, progress
+from tbwriter._cli.sources import check_tags, chosen_runs, refuse_other_file
+from tbwriter._edit.copy import copy_run
+from tbwriter._edit.edits import Edits
+from tbwriter._errors import BadValueError, missing_key, warn
+from tbwriter._format.status import SYSTEM
+from tbwriter._read.discovery import find_some_runs
+from tbwriter._read.query import Query, StepRange
+from tbwriter._read.status import role_of
+from tbwriter._read.tag_filter import TagFilter
+from tbwriter._values import as_tag
+
+EXAMPLE = "runs --rename los=loss --cut 5000:6000 --max-points 1000 -o small"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_runs(parser)
+    arguments.add_output_directory(parser)
+    arguments.add_tags(parser)
+    arguments.add_steps(parser)
+    for flag, kind, metavar, text in (
+        ("--exclude", str, "TAG", "leave out this tag or glob"),
+        ("--rename", _rename, "OLD=NEW", "give a tag another name"),
+        ("--cut", arguments.step_range, "START:STOP", "leave out these steps, without STOP"),
+    ):
+        parser.add_argument(
+            flag,
+            action="append",
+            default=[],
+            type=kind,
+            metavar=metavar,
+            help=f"{text}; repeatable",
+        )
+    parser.add_argument(
+        "--max-points",
+        type=int,
+        metavar="N",
+        help="thin each scalar tag to N points, spikes and all",
+    )
+    parser.add_argument(
+        "--merge",
+        action="store_true",
+        help="join the runs into one, in the order given; a later one wins where steps overlap",
+    )
+
+
+def run(args: Namespace) -> int:
+    edits, runs = _edits(args), _with_system_metrics(args)
+    for found in runs.values():
+        if Path(os.path.realpath(args.output)).is_relative_to(os.path.realpath(found.location)):
+            raise BadValueError(f"-o {args.output} lies in the run {found.location}")
+    copies = _merged(runs, args.paths) if args.merge else _one_each(runs)
+    tags, damage = set[str](), []
+    with new_directory(args.output) as directory:
+        for name, sources in progress(copies.items(), len(copies), "run"):
+            system = all(role_of(source) == SYSTEM for source in sources)
+            copied = copy_run(sources, os.path.join(directory, name), edits, system=system)
+            tags |= copied.tags
+            damage += copied.damage
+            for place in copied.damage:
+                for source in sources:
+                    refuse_other_file(source, place)
+                print(printable(f"damaged: {place}"), file=sys.stderr)
+        _check_names(args, edits, tags)
+    left_out = f", {counted(len(damage), 'damaged place')} left out" if damage else ""
+    print(printable(f"{counted(len(copies), 'run')} written to {args.output}{left_out}"))
+    return int(any(not place.length for place in damage))  # a whole file could not be read
+
+
+def _rename(text: str) -> tuple[str, str]:
+    """A tag such as `lr=0.1/loss` may be renamed too, so the last sign divides."""
+    old, _, new = text.rpartition("=")
+    if not (old and new):
+        raise ArgumentTypeError(f"{text!r} is not of the form OLD=NEW")
+    return old, new
+
+
+def _edits(args: Namespace) -> Edits:
+    renames, sources = dict[str, str](), dict[str, str]()
+    for old, new in args.rename:
+        if renames.setdefault(old, as_tag(new)) != new:
+            raise BadValueError(f"--rename gives {old!r} two names: {renames[old]!r} and {new!r}")
+        if sources.setdefault(new, old) != old:
+            raise BadValueError(
+                f"--rename gives both {sources[new]!r} and {old!r} the name {new!r}"
+            )
+    query = Query.of(args.tags, max_points=args.max_points)
+    exclude, steps = TagFilter.of(args.exclude), args.steps or StepRange()
+    return Edits(query.tags, exclude, renames, steps, tuple(args.cut), query.max_points)
+
+
+def _check_names(args: Namespace, edits: Edits, tags: set[str]) -> None:
+    check_tags(args, edits.tags, tags)
+    for old in edits.renames.keys() - tags:
+        raise missing_key("tag", old, sorted(tags), "the sources, for --rename")
+    for pattern in args.exclude:
+        if not any(map(TagFilter.of(pattern).selects, tags)):
+            warn(f"--exclude {pattern!r} matches no tag")
+
+
+def _with_system_metrics(args: Namespace) -> dict[str, Found]:
+    chosen = chosen_runs(args)
+    every = name_runs(args.paths, [find_some_runs(path, system=True) for path in args.paths])
+    return {
+        name: found
+        for name, found in every.items()
+        if name in chosen
+        or (next(ancestors(name), None) in chosen and role_of(found.location) == SYSTEM)
+    }
+
+
+def _one_each(runs: dict[str, Found]) -> dict[str, list[str]]:
+    """The sources of each copy, by its folder."""
+    copies: dict[str, list[str]] = {}
+    for name, found in runs.items():
+        (other,) = copies.setdefault(folder_of(name), [found.location])
+        if other != found.location:
+            raise BadValueError(f"{other} and {found.location} would be copied to one directory")
+    return copies
+
+
+def _merged(runs: dict[str, Found], paths: list[str]) -> dict[str, list[str]]:
+    """A piece is a run that was named, or has none above it. Sub-runs merge with their like."""
+    pieces = {
+        name
+        for name, found in runs.items()
+        if found.location in paths or runs.keys().isdisjoint(ancestors(name))
+    }
+    copies = defaultdict(list)
+    for name, found in runs.items():
+        piece = next(each for each in (name, *ancestors(name)) if each in pieces)
+        below = name if piece == "." else name[len(piece) + 1 :]
+        copies[folder_of(below)].append(found.location)
+    return copies

@@ -1,0 +1,163 @@
+"""Write a clean copy of one run, or of the pieces of one job, as a single event file.
+
+The copy has no restart markers, as what they abandoned is left out. Its status records are the
+first and the last word of each attempt, and one that lists the pauses between the attempts, which
+readers would otherwise find between the files.
+"""
+
+import math
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event
+
+from tbwriter._edit.copy_file import CopyFile, ThinnedFile
+from tbwriter._edit.edits import Edits
+from tbwriter._edit.merging import Turn, later_wins, one_after_another
+from tbwriter._edit.piece import Piece
+from tbwriter._edit.side_files import copy_embeddings, copy_ray_params
+from tbwriter._errors import listing, warn
+from tbwriter._format.checkpoints import Checkpoint, checkpoint_of, checkpoint_record
+from tbwriter._format.events import version_record
+from tbwriter._format.records import HEADER_SIZE, frame
+from tbwriter._format.restarts import marker_of
+from tbwriter._format.status import Report, report_of, status_record
+from tbwriter._read.query import StepRange
+from tbwriter._read.run_cursor import Batch
+from tbwriter._read.status import merged
+from tbwriter._series import Damage
+from tbwriter._storage import next_file_name
+from tbwriter._storage.disk import make_directory
+
+_DEPTH_LABEL = re.compile(r"\.\d+below")  # by which a rollback knows a sub-run's files
+
+
+class Copied(NamedTuple):
+    damage: list[Damage]
+    tags: set[str]  # all that the sources have, kept or not
+
+
+def copy_run(
+    sources: Sequence[str], directory: str, edits: Edits, *, system: bool = False
+) -> Copied:
+    """Copy into a local directory. The steps of `system` metrics are seconds, so all are kept."""
+    if system:
+        edits = replace(edits, steps=StepRange(), cuts=())
+    pieces = [Piece(source, edits) for source in sources]
+    make_directory(directory)
+    path = os.path.join(directory, _file_name(pieces))
+    with np.errstate(all="ignore"):  # signalling NaNs, and doubles beyond the range of float32
+        turns = [Turn(0)]
+        if len(pieces) > 1:
+            plan = one_after_another if system else later_wins
+            turns = list(plan([piece.spans() for piece in pieces]))
+        hidden = None
+        while hidden is None or not all([piece.settle() for piece in pieces]):  # noqa: C419
+            with open(path, "wb") as out, tempfile.TemporaryFile(dir=directory) as spool:
+                hidden = _write(out, spool, pieces, turns, edits)
+    for piece in pieces:
+        piece.naming.check(piece.location)
+    _warn_of_losses(pieces, hidden)
+    copy_ray_params(pieces, directory)
+    damage = [d for piece in pieces for d in (*piece.passes.damage, *piece.timeless.values())]
+    damage += copy_embeddings(pieces, directory, edits)
+    return Copied(damage, set().union(*(piece.naming.met for piece in pieces)))
+
+
+def _file_name(pieces: Sequence[Piece]) -> str:
+    names = (os.path.basename(file) for piece in pieces for file in piece.files)
+    labels = {match[0] if (match := _DEPTH_LABEL.search(name)) else "" for name in names}
+    return next_file_name((), labels.pop() if len(labels) == 1 else "")
+
+
+def _write(
+    out: BinaryIO, spool: BinaryIO, pieces: Sequence[Piece], turns: Sequence[Turn], edits: Edits
+) -> dict[str, int]:
+    """Returns what `CopyFile.finish` does."""
+    out.write(version_record(time.time()))
+    file = CopyFile(out) if edits.max_points is None else ThinnedFile(out, edits.max_points, spool)
+    notes, described = (
+        _Notes(os.path.basename(out.name), edits, keeps_marks=len(pieces) == 1),
+        set[str](),
+    )
+    for turn in turns:
+        pieces[turn.piece].copy_to(file, turn, notes.record_for, described)
+    hidden = file.finish()
+    out.writelines(status_record(*report) for report in notes.last_reports())
+    if pauses := list(_pauses(pieces)):
+        out.write(status_record(time.time(), {"pauses": pauses}))
+    return hidden
+
+
+class _Notes:
+    """Decides on the events that hold no summary."""
+
+    def __init__(self, name: str, edits: Edits, *, keeps_marks: bool) -> None:
+        self._name, self._edits = name, edits
+        self._keeps_marks = keeps_marks and edits.max_points is None
+        self._first: dict[str, Report] = {}
+        self._merged: dict[str, Report] = {}
+
+    def record_for(self, piece: Piece, batch: Batch, place: int, event: Event) -> bytes:
+        if event.HasField("file_version") or marker_of(event):
+            return b""
+        if report := report_of(event):
+            token = report.fields.get("attempt", "")
+            self._merged |= merged({token: self._merged.get(token, report)}, [report])
+            if self._first.setdefault(token, report) is not report:
+                return b""
+        elif mark := checkpoint_of(event):
+            offset = batch.offset + int(batch.records.starts[place]) - HEADER_SIZE
+            if not (self._keeps_marks and self._holds(mark, piece, batch.name, offset)):
+                return b""
+            # A reader takes a position beyond its mark for the place of the mark itself.
+            return checkpoint_record(mark._replace(ends={".": {self._name: 2**63 - 1}}))
+        return frame(event.SerializeToString())
+
+    def last_reports(self) -> list[Report]:
+        return [report for token, report in self._merged.items() if report != self._first[token]]
+
+    def _holds(self, mark: Checkpoint, piece: Piece, name: str, offset: int) -> bool:
+        """Whether the copy up to the mark is the run as it was then."""
+        ends, names = mark.ends.get(".", {}), [os.path.basename(file) for file in piece.files]
+        earlier = dict(zip(names[: names.index(name)], piece.files, strict=False))
+        sizes = {each: piece.passes.cursor.size_read(file) for each, file in earlier.items()}
+        return (
+            self._edits.keeps_step(mark.step)
+            and mark.ends.keys() == {"."}
+            and ends.get(name, -math.inf) >= offset
+            and all(sizes.get(each) == size for each, size in ends.items() if each != name)
+            and not any(
+                cut.start < offset < cut.stop and cut.step <= mark.step
+                for cut in piece.passes.plan.get(name, ())
+            )
+        )
+
+
+def _pauses(pieces: Sequence[Piece]) -> Iterator[tuple[float, float]]:
+    end = math.inf
+    for piece in pieces:
+        cursor = piece.passes.cursor
+        info = cursor.life(piece.files).info
+        if end < info.get("first_write", -math.inf):
+            yield end, info["first_write"]
+        end = info.get("last_write", end)
+        yield from cursor.clock(piece.files).pauses
+
+
+def _warn_of_losses(pieces: Sequence[Piece], hidden: dict[str, int]) -> None:
+    if hidden:
+        warn(
+            f"steps repeat or go back in {listing(list(hidden), 3)} of {pieces[0].location}; the "
+            f"{sum(hidden.values())} thinned points that TensorBoard would hide are left out"
+        )
+    recorded = [(piece.location, piece.passes.cursor.recorded_hparams) for piece in pieces]
+    sets = [(location, repr(sorted(each.items()))) for location, each in recorded if each]
+    if other := next((location for location, each in sets if each != sets[0][1]), None):
+        warn(f"{other} has other hyperparameters than {sets[0][0]}, whose set the copy shows")

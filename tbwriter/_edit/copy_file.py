@@ -1,0 +1,193 @@
+"""The one event file of a copy. It encodes scalars as arrays, and may thin them on the way."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import SummaryMetadata
+
+from tbwriter._format.arrays import Array
+from tbwriter._format.records import FOOTER, HEADER_SIZE, Encoded, frame
+from tbwriter._format.scalar_decoder import NO_POINTS, Points
+from tbwriter._format.scalar_encoder import RowEncoder, Style
+from tbwriter._format.scalar_rows import Columns
+from tbwriter._read.rewinds import not_rewound
+from tbwriter._read.tag_sorter import TagSorter
+from tbwriter._read.thinning import Thinner
+
+_POINTS_AT_ONCE = 1 << 15
+
+
+class Whole(NamedTuple):
+    """A record that holds no scalar. `place` is its index among the records of its batch."""
+
+    place: int
+    wall_time: float
+    record: bytes
+
+
+class _Part(NamedTuple):
+    """Records of one sort, with the place and the end of each."""
+
+    places: Array
+    data: Encoded
+    ends: Array
+
+
+class CopyFile:
+    """Writes what it is given in the same order, with the points of one event in one event."""
+
+    def __init__(self, out: BinaryIO) -> None:
+        self._out, self._encoder = out, RowEncoder()
+        self._ids: dict[tuple[str, Style], int] = {}
+        self._tags: list[tuple[str, bool]] = []  # by id: the name, and if it is wider than float32
+        self._wide = np.empty(0, bool)
+        self._metadata: dict[str, SummaryMetadata | None] = {}  # None once it is written
+        self._waiting_metadata = 0
+
+    def tag_id(self, tag: str, style: Style, metadata: SummaryMetadata | None = None) -> int:
+        """The id to give a tag's points. The metadata goes with the first of them."""
+        if metadata is not None and tag not in self._metadata:
+            self._metadata[tag] = metadata
+            self._waiting_metadata += 1
+        if (tag, style) not in self._ids:
+            self._ids[tag, style] = self._encoder.add_tag(tag, style)
+            self._tags.append((tag, style is Style.DOUBLE))
+        return self._ids[tag, style]
+
+    def add(self, points: Points, places: Array, others: Sequence[Whole]) -> None:
+        """`places` has the index of each point's record."""
+        if self._waiting_metadata:
+            points, places, described = self._split_off_described(points, places)
+            others = sorted([*others, *described])
+        parts = list(self._encoded(points, places))
+        if others:
+            own_places, _, records = zip(*others, strict=True)
+            ends = np.cumsum(list(map(len, records)))
+            parts.insert(0, _Part(np.array(own_places), b"".join(records), ends))
+        self._out.write(_in_order(parts))
+
+    def finish(self) -> dict[str, int]:
+        """Write what is held back. Returns how many points were left out for their steps."""
+        return {}
+
+    def _split_off_described(
+        self, points: Points, places: Array
+    ) -> tuple[Points, Array, list[Whole]]:
+        rest, described = np.ones(len(places), bool), []
+        for index in np.sort(np.unique(points.tag_ids, return_index=True)[1]).tolist():
+            tag = self._tags[points.tag_ids[index]][0]
+            if (metadata := self._metadata.get(tag)) is not None:
+                self._metadata[tag], rest[index] = None, False
+                self._waiting_metadata -= 1
+                (part,) = self._encoded(points.select(slice(index, index + 1)), places[:1])
+                event = Event.FromString(bytes(part.data[HEADER_SIZE : -FOOTER.size]))
+                event.summary.value[0].metadata.MergeFrom(metadata)
+                record = frame(event.SerializeToString())
+                described.append(Whole(int(places[index]), event.wall_time, record))
+        return points.select(rest), places[rest], described
+
+    def _encoded(self, points: Points, places: Array) -> Iterator[_Part]:
+        if len(self._wide) < len(self._tags):
+            self._wide = np.array([wide for _, wide in self._tags])
+        for double, which in _split(self._wide.take(points.tag_ids)):
+            own, own_places = points.select(which), places[which]
+            shared = own_places[1:] == own_places[:-1]
+            for several, some in _split(np.append(shared, False) | np.append(False, shared)):
+                yield self._encode(own.select(some), own_places[some], double, several)
+
+    def _encode(self, points: Points, places: Array, double: bool, several: bool) -> _Part:
+        ids, steps, values, times = map(np.ascontiguousarray, points)
+        counts = None
+        if several:
+            firsts = np.flatnonzero(np.append(True, places[1:] != places[:-1]))
+            counts = np.diff(firsts, append=len(places))
+            places, steps, times = places[firsts], steps[firsts], times[firsts]
+        floats = values.astype(np.float32, copy=False)
+        doubles = values.astype(np.float64, copy=False) if double else None
+        columns = Columns(times, steps, counts, ids, floats, doubles)
+        return _Part(places, *self._encoder.encode_columns(columns))
+
+
+class ThinnedFile(CopyFile):
+    """Holds everything back, since the points to keep are known only at the end.
+
+    It then writes an event for each point, and all records in the order of their times.
+    """
+
+    def __init__(self, out: BinaryIO, max_points: int, spool: BinaryIO) -> None:
+        super().__init__(out)
+        self._max_points, self._sorter = max_points, TagSorter(self._tags)
+        self._thinners: dict[str, Thinner] = {}
+        self._spool, self._times, self._sizes = spool, array("d"), array("q")
+
+    def add(self, points: Points, places: Array, others: Sequence[Whole]) -> None:
+        self._sorter.add(points)
+        if self._sorter.full:
+            self._thin()
+        for other in others:
+            self._times.append(other.wall_time)
+            self._sizes.append(self._spool.write(other.record))
+
+    def finish(self) -> dict[str, int]:
+        self._thin()
+        points, due, hidden = self._chosen_points()
+        self._spool.seek(0)
+        written = 0
+        for stop, size in zip(due.searchsorted(self._times), self._sizes, strict=True):
+            if stop > written:
+                self._write(points.select(slice(written, stop)))
+                written = stop
+            self._out.write(self._spool.read(size))
+        self._write(points.select(slice(written, None)))
+        return hidden
+
+    def _thin(self) -> None:
+        for tag, *columns in self._sorter.by_tag():
+            if tag not in self._thinners:
+                self._thinners[tag] = Thinner(self._max_points)
+            self._thinners[tag].add(*columns)
+
+    def _chosen_points(self) -> tuple[Points, Array, dict[str, int]]:
+        """Those that TensorBoard shows, when each is due, and the number of the others by tag."""
+        ids = {tag: self._ids[tag, style] for tag, style in self._ids}
+        ids |= {tag: index for index, (tag, wide) in enumerate(self._tags) if wide}
+        shares, dues, hidden = [NO_POINTS], [np.empty(0)], {}
+        for tag in list(self._thinners):
+            series = self._thinners.pop(tag).series()
+            if len(shown := series[not_rewound(series.step)]) < len(series):
+                hidden[tag] = len(series) - len(shown)
+            own_ids = np.full(len(shown), ids[tag], np.int32)
+            shares.append(Points(own_ids, shown.step, shown.value, shown.wall_time))
+            dues.append(np.maximum.accumulate(shown.wall_time))  # a tag's order outranks its times
+        order = (due := np.concatenate(dues)).argsort(kind="stable")
+        columns = (np.concatenate(column).take(order) for column in zip(*shares, strict=True))
+        return Points(*columns), due.take(order), hidden
+
+    def _write(self, points: Points) -> None:
+        for start in range(0, len(points.steps), _POINTS_AT_ONCE):
+            some = points.select(slice(start, start + _POINTS_AT_ONCE))
+            super().add(some, np.arange(len(some.steps)), ())
+
+
+def _split(flags: Array) -> Iterator[tuple[bool, Array | slice]]:
+    """Where the flags are false and where they are true, if anywhere."""
+    if 0 < (count := np.count_nonzero(flags)) < len(flags):
+        yield from ((False, np.flatnonzero(~flags)), (True, np.flatnonzero(flags)))
+    elif len(flags):
+        yield bool(count), slice(None)
+
+
+def _in_order(parts: Sequence[_Part]) -> Encoded:
+    """The records of all parts by their places. Those that stay neighbours are moved together."""
+    if len(parts) < 2:
+        return parts[0].data if parts else b""
+    order = np.concatenate([part.places for part in parts]).argsort(kind="stable")
+    bounds = np.concatenate([[0], *(np.diff(part.ends, prepend=0) for part in parts)]).cumsum()
+    breaks = np.flatnonzero(order[1:] != order[:-1] + 1)
+    starts = bounds[order[np.append(0, breaks + 1)]].tolist()
+    stops = bounds[order[np.append(breaks, -1)] + 1].tolist()
+    data = b"".join(part.data for part in parts)
+    return b"".join([data[start:stop] for start, stop in zip(starts, stops, strict=True)])

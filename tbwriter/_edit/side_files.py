@@ -1,0 +1,119 @@
+"""Copy the files that belong to a run and hold no events: the Projector's, and Ray's parameters."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from google.protobuf import text_format
+from tensorboard.plugins.projector.projector_config_pb2 import EmbeddingInfo, ProjectorConfig
+
+from tbwriter._edit.edits import Edits, Naming
+from tbwriter._edit.piece import Piece
+from tbwriter._errors import warn
+from tbwriter._format.kinds.embedding import CONFIG_FILE
+from tbwriter._series import Damage
+from tbwriter._signals import reraise_interrupt
+from tbwriter._storage import absolute, beside, join, store_of
+from tbwriter._storage.disk import make_directory
+
+_RAY_PARAMS = "params.json"
+_AT_A_STEP = re.compile(r"(.*)(:(-\d{4,19}|\d{5,19}))", re.DOTALL)  # as `add_embedding` names them
+_BLOCK = 1 << 22
+
+
+def copy_ray_params(pieces: Sequence[Piece], directory: str) -> None:
+    for piece in pieces:
+        file = beside(piece.files[0], _RAY_PARAMS) if piece.files else None
+        if file and (content := store_of(file).read_whole(file)):
+            store_of(directory).write_whole(join(directory, _RAY_PARAMS), content)
+            return
+
+
+def copy_embeddings(pieces: Sequence[Piece], directory: str, edits: Edits) -> Iterator[Damage]:
+    """Yield what is left out. Of two embeddings with one name, the later piece's wins."""
+    chosen: dict[str, tuple[int, EmbeddingInfo]] = {}
+    for index, piece in enumerate(pieces):
+        if piece.location in piece.files:
+            continue
+        file = join(piece.location, CONFIG_FILE)
+        try:
+            config = text_format.Parse(store_of(file).read_whole(file).decode(), ProjectorConfig())
+        except (OSError, text_format.ParseError, UnicodeDecodeError) as error:
+            reraise_interrupt(error)
+            yield Damage(file, 0, 0, f"the Projector's configuration cannot be read: {error}")
+            continue
+        chosen |= {info.tensor_name: (index, info) for info in _edited(config, piece, edits)}
+    copied, owners = ProjectorConfig(), dict[str, int]()
+    for index, info in chosen.values():
+        source = pieces[index].location
+        if not info.tensor_path:
+            warn(f"the embedding {info.tensor_name!r} of {source} needs the model's checkpoint")
+        try:
+            for message, field in _paths_in(info):
+                if (path := _within(source, getattr(message, field))) is None:
+                    warn(f"{getattr(message, field)} lies outside {source}, and is not copied")
+                    continue
+                own = path if owners.setdefault(path, index) == index else f"piece-{index}/{path}"
+                _copy(join(source, path), os.path.join(directory, own))
+                setattr(message, field, own)
+        except _Unreadable as error:
+            yield error.args[0]
+        else:
+            copied.embeddings.append(info)
+    if copied.embeddings:
+        content = text_format.MessageToString(copied).encode()
+        store_of(directory).write_whole(join(directory, CONFIG_FILE), content)
+
+
+class _Unreadable(Exception):
+    """Holds the `Damage` of a source, which unlike a full disk does not end the copy."""
+
+
+def _edited(config: ProjectorConfig, piece: Piece, edits: Edits) -> Iterator[EmbeddingInfo]:
+    parts = [_tag_and_step(info.tensor_name) for info in config.embeddings]
+    naming = Naming(edits, piece.naming.met | {tag for tag, _ in parts})
+    for info, (tag, step) in zip(config.embeddings, parts, strict=True):
+        name = naming.new_name(tag, "projector")
+        if name is not None and (not step or edits.keeps_step(int(step[1:]))):
+            info.tensor_name = name + step
+            yield info
+    naming.check(piece.location)
+    piece.naming.met |= naming.met
+
+
+def _tag_and_step(name: str) -> tuple[str, str]:
+    match = _AT_A_STEP.fullmatch(name)
+    return (match[1], match[2]) if match else (name, "")
+
+
+def _paths_in(info: EmbeddingInfo) -> list[tuple[Any, str]]:
+    fields = [(info, name) for name in ("tensor_path", "metadata_path", "bookmarks_path")]
+    return [each for each in (*fields, (info.sprite, "image_path")) if getattr(*each)]
+
+
+def _within(run: str, path: str) -> str | None:
+    """The path from the run's directory; None if it leads out of it."""
+    root = absolute(run).replace(os.sep, "/").rstrip("/")
+    path = posixpath.normpath(path.replace("\\", "/").removeprefix(f"{root}/"))
+    return None if re.match(r"/|\.\.(/|$)|\w+:/", path) else path
+
+
+def _copy(source: str, target: str) -> None:
+    blocks = _blocks(source)
+    first = next(blocks, b"")
+    make_directory(os.path.dirname(target))
+    with open(target, "wb") as copy:
+        copy.write(first)
+        copy.writelines(blocks)
+
+
+def _blocks(file: str) -> Iterator[bytes]:
+    try:
+        with store_of(file).open(file) as (read, size):
+            for offset in range(0, size, _BLOCK):
+                yield read(offset, min(_BLOCK, size - offset))
+    except OSError as error:
+        reraise_interrupt(error)
+        raise _Unreadable(Damage(file, 0, 0, f"its embedding is left out: {error}")) from error

@@ -1,0 +1,228 @@
+import math
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tensorboard.compat.proto.event_pb2 import Event
+
+from tbwriter import SummaryWriter, iter_events, read_runs, read_summaries, read_tb
+from tests.cli.test_cli import tbwriter  # noqa: F401
+from tests.support.board import tensorboard
+from tests.support.kinds import log_every_kind, served
+from tests.support.records import events_in, files_in, record, restart, scalar, write_file
+
+# ruff: noqa: F811
+
+
+@pytest.fixture(autouse=True)
+def _here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def points(path):
+    return {
+        tag: list(zip(s.step.tolist(), s.value.tolist(), strict=True))
+        for tag, s in read_tb(path).items()
+    }
+
+
+def contents(path):
+    return {file: file.read_bytes() for file in Path(path).rglob("*") if file.is_file()}
+
+
+def log(directory, steps, value, tags=("x",), **options):
+    with SummaryWriter(directory, **options) as writer:
+        for step in steps:
+            writer.log(dict.fromkeys(tags, value), step)
+
+
+@pytest.mark.parametrize("loader", ["rust", "python"])
+def test_tensorboard_serves_the_same_and_every_thinned_point(tbwriter, loader):
+    with SummaryWriter("all/source") as writer:
+        writer.add_hparams({"lr": 0.1})
+        log_every_kind(writer)
+    values = np.random.default_rng(0).normal(size=50_000)
+    values[777::5000] = 50
+    with SummaryWriter("long") as writer:
+        writer.add_series("x", values, np.arange(len(values)))
+        writer.add_series("back", [1, 2, 3, 4], [0, 1, 2, 1])
+    before = contents("all")
+    tbwriter("copy all/source -o all/copy")
+    assert "'back'" in tbwriter("copy long --max-points 1000 -o all/thin").err
+    assert before.items() <= contents("all").items()
+    assert read_tb("all/thin")["x"] == read_tb("long", max_points=1000)["x"]
+    with tensorboard("all", loader) as board:
+        assert served(board, "copy") == served(board, "source")
+        assert {"copy", "source"} <= board.sessions()[1].keys()
+        assert {tag: board.scalars("thin", tag) for tag in ("back", "x")} == points("all/thin")
+        assert sum(value == 50 for _, value in board.scalars("thin", "x")) == 10
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_edits_of_mixed_events_keep_their_order(tbwriter, seed):
+    rng, tags = random.Random(seed), ["a", "b", "c", "d" * (300 if seed % 2 else 1)]
+    with SummaryWriter("run") as writer:
+        for step in range(-5, 900 if seed > 1 else 30):
+            some = rng.sample(tags, rng.randint(1, 4))
+            writer.log({tag: rng.random() for tag in some}, step)
+            if rng.random() < 0.3:
+                writer.add_scalar("wide", rng.random(), step, new_style=True, double_precision=True)
+            if rng.random() < 0.02:
+                writer.add_text("note", str(step), step)
+    tbwriter("copy run -o out --exclude c --rename a=b --rename b=a --steps=-2:800 --cut 9:20")
+
+    def values(path):
+        for event in iter_events(path):
+            for value in event.summary.value:
+                tag, value.tag = value.tag, ""
+                yield tag, event.step, event.wall_time, value
+
+    assert list(values("out")) == [
+        ({"a": "b", "b": "a"}.get(tag, tag), step, *rest)
+        for tag, step, *rest in values("run")
+        if tag != "c" and -2 <= step < 800 and not 9 <= step < 20
+    ]
+
+
+def test_metadata_outlives_a_first_value_that_is_cut(tbwriter):
+    events = [scalar("x", step, step) for step in range(3)]
+    events[0].summary.value[0].metadata.summary_description = "about x"
+    for step, event in enumerate(events):
+        text = event.summary.value.add(tag="words")
+        text.tensor.dtype, text.metadata.plugin_data.plugin_name = 7, "" if step else "text"
+        text.tensor.string_val.append(b"hello")
+    write_file("run", events)
+    for options in ("-o out", "-o thin --max-points 5"):
+        tbwriter(f"copy run --steps 1: --rename x=y {options}")
+        out = options.split()[1]
+        described = [v for e in events_in(out) for v in e.summary.value if v.tag == "y"]
+        assert [v.metadata.summary_description for v in described] == ["about x", ""]
+        assert [(i.step, i.value) for i in read_summaries(out)] == [(1, "hello"), (2, "hello")]
+
+
+def test_other_kinds_go_by_the_names_they_were_given(tbwriter):
+    with SummaryWriter("run") as writer:
+        writer.add_hparams({"lr": 0.1})
+        log_every_kind(writer)
+        writer.add_embedding(np.eye(2), global_step=9, tag="points")
+    names = "--rename text=memo --rename mesh=shape --rename points=dots"
+    tbwriter(f"copy run --tags text mesh points --steps 1:5 {names} -o out")
+    kept = {item.tag for item in read_summaries("out")} - {"custom_scalars__config__"}
+    assert kept == {"memo/text_summary", "shape_VERTEX", "shape_FACE", "shape_COLOR"}
+    assert read_tb("out").hparams == {"lr": 0.1} and not read_tb("out")
+    config = Path("out/projector_config.pbtxt").read_text()
+    assert "dots:00003" in config and "00009" not in config and not Path("out/00009").exists()
+
+
+def test_restarts_apply_and_damage_is_reported(tbwriter):
+    good = [record(scalar("x", step, step)) for step in range(5)]
+    late = [restart(3), scalar("x", 30, 3), scalar("x", 40, 4, math.nan), b"\xff"]
+    write_file("run", b"".join([good[0], good[1][:-1], b"?", *good[2:], *map(record, late)]))
+    assert tbwriter("copy run -o out").err.count("damaged: ") == 3
+    assert points("out") == {"x": [(0, 0), (2, 2), (3, 30), (4, 40)]}
+    assert len(files_in("out")) == 1 and not read_tb("out").restarts
+    tbwriter("check out")
+
+
+def test_a_pattern_that_is_a_tag_is_no_glob(tbwriter):
+    write_file("run", [scalar("a1", 1), scalar("a[1]", 2)])
+    tbwriter("copy run --exclude a[1] -o out")
+    assert list(points("out")) == ["a1"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--rename x=z --rename y=z", "both 'x' and 'y'"),
+        ("--rename x=y", "would both be named 'y'"),
+        ("--rename x=a --rename x=b", "two names"),
+        ("--rename w=z", "'w'"),
+        ("--rename x", "OLD=NEW"),
+        ("--tags w", "'w'"),
+        ("--cut 5:1", "after they stop"),
+        ("--max-points 0", "at least 1"),
+        ("-o run/inner", "lies in the run"),
+    ],
+)
+def test_a_mistake_leaves_no_output(tbwriter, options, message):
+    log("run", range(3), 1, "xy")
+    before = contents(".")
+    assert message in tbwriter(f"copy run -o out {options}", 2).err
+    assert contents(".") == before and [p.name for p in Path().iterdir()] == ["run"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_later_piece_wins_where_steps_overlap(tbwriter, seed):
+    rng, expected = random.Random(seed), {"x": {}, "y": {}}
+    for piece in range(4):
+        with SummaryWriter(f"job/{piece}") as writer:
+            for tag, known in expected.items():
+                low, high = sorted(rng.sample(range(40), 2))
+                steps = range(low, high, rng.randint(1, 3))
+                expected[tag] = {s: v for s, v in known.items() if not low <= s <= steps[-1]}
+                expected[tag] |= dict.fromkeys(steps, piece)
+                for step in steps:
+                    if tag == "x":
+                        writer.add_scalar(tag, piece, step)
+                        writer.add_scalars("sub", {"a": piece}, step)
+                    else:
+                        writer.add_text(tag, str(piece), step)
+    tbwriter(f"copy {'job' if seed % 2 else 'job/0 job/1 job/2 job/3'} --merge -o out")
+    assert points("out")["x"] == points("out/sub_a")["sub"] == sorted(expected["x"].items())
+    assert [(i.step, int(i.value)) for i in read_summaries("out")] == sorted(expected["y"].items())
+
+
+def test_merging_goes_by_the_new_names_and_the_order_given(tbwriter):
+    log("b", range(3), 1, ["los"])
+    log("a", range(2, 4), 2, ["loss"])
+    tbwriter("copy b a --merge --rename los=loss -o out")
+    assert points("out") == {"loss": [(0, 1), (1, 1), (2, 2), (3, 2)]}
+
+
+@pytest.mark.parametrize("options", ["", "--max-points 3"])
+def test_status_pauses_and_system_metrics_are_kept(tbwriter, options):
+    both = {"status": True, "provenance": True, "system_metrics": True}
+    log("run", range(5), 1, **both)
+    with pytest.raises(KeyError), SummaryWriter("run", purge_step=3, **both) as writer:  # noqa: PT012
+        writer.log({"x": 2}, 3)
+        raise KeyError("oops")
+    tbwriter(f"copy run --steps :99 -o out {options}")
+    source, copy = read_tb("run"), read_tb("out")
+    assert (copy.status, copy.info["attempts"]) == ("failed", source.info["attempts"])
+    assert copy._clock == source._clock and len(copy._clock.pauses) == 1
+    assert list(read_runs("out")) == ["."] and points("out/system") == points("run/system")
+    tbwriter("copy run out --merge --steps 9: -o twice")
+    assert {len(series) for series in read_tb("twice/system").values()} == {4}
+
+
+def test_a_copy_resumes_from_the_marks_that_still_hold(tbwriter):
+    with SummaryWriter("run") as writer:
+        for step in range(1, 7):
+            writer.log({"x": step, "junk": 0}, step)
+            writer.add_scalar("epoch", step, 0)
+            writer.mark_checkpoint(step)
+    log("run", [4], 40, purge_step=3)
+    tbwriter("copy run --exclude junk -o out")
+    assert [e.step for e in events_in("out") if e.session_log.status == 3] == [1, 2, 3]
+    log("out", [3], 30, purge_step=2)
+    assert points("out") == {"x": [(1, 1), (2, 2), (3, 30)], "epoch": [(0, 1), (0, 2)]}
+
+
+def test_event_files_and_graphs_as_sources(tbwriter):
+    names = [f"events.out.tfevents.100000000{index}.host" for index in range(2)]
+    for index, name in enumerate(names):
+        write_file("run", [Event(graph_def=b"graph"), scalar("x", index, index)], name)
+    tbwriter(f"copy run/{names[0]} run/{names[1]} -o out")
+    assert [len(run["x"]) for run in read_runs("out").values()] == [1, 1]
+    for folder in Path("out").iterdir():
+        assert "tfevents" not in folder.name and events_in(folder)[1].graph_def == b"graph"
+
+
+def test_a_missing_file_of_the_projector_is_reported(tbwriter):
+    with SummaryWriter("run") as writer:
+        for step in (1, 2):
+            writer.add_embedding(np.eye(2), global_step=step)
+    Path("run/00001/default/tensors.tsv").unlink()
+    assert "tensors.tsv" in tbwriter("copy run -o out", 1).err
+    assert Path("out/projector_config.pbtxt").read_text().count("tensor_name") == 1
