@@ -64,7 +64,7 @@ def test_every_link_in_the_docs_leads_somewhere():
             content = (page.parent / (target or page.name)).read_bytes().decode(errors="ignore")
             headings = re.findall(r"^#+ (.*)", content.lower(), re.MULTILINE)
             assert not anchor or anchor in [
-                re.sub(r"[^\w ]", "", h).replace(" ", "-") for h in headings
+                re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings
             ]
 
 
