@@ -4,6 +4,7 @@ import copy
 import math
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Curve:
         self.rewinds: list[Rewind] = []
         self._query, self._lock = query, threading.Lock()
         self._kept = Thinner(query.max_points) if query.max_points else _Whole()
-        self._ends: tuple[Series, Series] | None = None  # at the lowest and the highest step
+        self._ends: list[tuple[Any, Any, Any]] = []  # the points at the lowest and the highest step
         self._held = PointBuffer()
         self._arrived, self._settled_step = 0, -math.inf
 
@@ -48,7 +49,7 @@ class Curve:
             shown = self
             if len(self._held):
                 shown = copy.copy(self)
-                shown._kept = copy.deepcopy(self._kept)  # noqa: SLF001
+                shown._kept, shown._ends = copy.deepcopy((self._kept, self._ends))  # noqa: SLF001
                 shown._keep(*self._held.arrays())  # noqa: SLF001
             return shown._in_step_order()  # noqa: SLF001
 
@@ -59,25 +60,20 @@ class Curve:
         if not len(steps):
             return
         self._kept.add(steps, values, times)
-        low, high = (
-            Series(steps[[index]], values[[index]], times[[index]])
-            for index in (steps.argmin(), steps.argmax())
-        )
-        before = self._ends or (low, high)
-        self._ends = min(before[0], low, key=_step), max(high, before[1], key=_step)
+        low, high = steps.argmin(), steps.argmax()
+        if not self._ends or steps[low] < self._ends[0][0]:
+            self._ends[:1] = [(steps[low], values[low], times[low])]
+        if len(self._ends) < 2 or steps[high] >= self._ends[1][0]:
+            self._ends[1:] = [(steps[high], values[high], times[high])]
 
     def _in_step_order(self) -> Series:
         """Where writers interleave, the points that arrived first and last are not the ends."""
         series = self._kept.series()
-        if self._ends is None:
-            return series
-        parts = [series, *(end for end in self._ends if _step(end) not in series.step)]
-        steps, values, times = (
-            np.concatenate([getattr(part, column) for part in parts])
-            for column in ("step", "value", "wall_time")
-        )
-        order = steps.argsort(kind="stable")
-        series = Series(steps[order], values[order], times[order])
+        for step, value, time in self._ends:
+            if step not in series.step:
+                columns = series.step, series.value, series.wall_time
+                series = Series(*map(np.append, columns, (step, value, time)))
+        series = series[series.step.argsort(kind="stable")]
         return thin(series, self._query.max_points or len(series))
 
     def _settle(self, steps: Array, values: Array, times: Array) -> tuple[Array, Array, Array]:
@@ -106,7 +102,3 @@ class _Whole(PointBuffer):
     """Stands in for a `Thinner` where every point is wanted."""
 
     add = PointBuffer.extend
-
-
-def _step(point: Series) -> int:
-    return int(point.step[0])

@@ -25,6 +25,7 @@ from tbwriter._series import Damage
 from tbwriter._storage import sized_event_files, store_of
 
 _PLAIN = Metadata()
+_BLOCK = 1 << 21  # points; thinning more of them at once is faster than the sorter's own blocks are
 
 
 class LiveRun:
@@ -115,6 +116,7 @@ class Contents:
         numbers = {os.path.basename(where): index for index, where in enumerate(self._files)}
         self.sizes, self.passes = sizes, self.passes + 1
         sorter = TagSorter(decoder.tags, self._query.tags.among(self._first))
+        waiting = 0
         with np.errstate(invalid="ignore"):  # a signalling NaN is a value like any other
             for batch in self.cursor.read_new(grown, decoder, self.plan):
                 if isinstance(batch, Damage):
@@ -126,8 +128,10 @@ class Contents:
                 if len(sorter.tags) > known:
                     self._describe_scalars(batch, decoder)
                 yield from self._take_others(batch, numbers[batch.name])
-                if sorter.full:
+                waiting += len(batch.owners)
+                if sorter.full and waiting >= _BLOCK:
                     self._take_points(sorter)
+                    waiting = 0
             self._take_points(sorter)
 
     def _note_progress(self, batch: Batch) -> None:
