@@ -78,11 +78,11 @@ def _read_in_turn(
     check_tags(args, query.tags, known)
 
 
-def check_tags(args: Namespace, chosen: TagFilter, known: set[str]) -> None:
+def check_tags(args: Namespace, chosen: TagFilter, known: set[str], what: str = "tag") -> None:
     """It is a mistake if a pattern matches no tag of any run."""
     for pattern in sorted(chosen.names or ()):
         if pattern not in known and not any(map(TagFilter.of(pattern).selects, known)):
-            raise _with_cause(missing_key("tag", pattern, sorted(known), _place(args)), args)
+            raise _with_cause(missing_key(what, pattern, sorted(known), _place(args)), args)
 
 
 def _place(args: Namespace) -> str:

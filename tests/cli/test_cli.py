@@ -14,7 +14,6 @@ import pytest
 from PIL import Image
 
 from tbwriter import SummaryWriter, logger, read_runs, read_summaries, read_tb
-from tbwriter._cli import main
 from tbwriter._errors import StorageError
 from tbwriter._read import scalars
 from tbwriter._storage import event_files
@@ -35,21 +34,7 @@ def _sweep(tmp_path, monkeypatch):
                 writer.add_scalar("=1+1", -math.inf, 5, 3)
 
 
-@pytest.fixture
-def tbwriter(capsys):
-    def call(line, status=0):
-        try:
-            ended = main(line.split())
-        except SystemExit as stop:
-            ended = stop.code
-        printed = capsys.readouterr()
-        assert ended == status, printed.err
-        return printed
-
-    return call
-
-
-@pytest.mark.parametrize("command", "ls export plot reduce tail check repair convert".split())  # noqa: SIM905
+@pytest.mark.parametrize("command", "ls export plot reduce tail check repair copy convert".split())  # noqa: SIM905
 def test_help_has_an_example(tbwriter, command):
     assert f"example:\n  tbwriter {command} " in tbwriter(f"{command} --help").out
 

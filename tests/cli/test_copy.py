@@ -7,12 +7,9 @@ import pytest
 from tensorboard.compat.proto.event_pb2 import Event
 
 from tbwriter import SummaryWriter, iter_events, read_runs, read_summaries, read_tb
-from tests.cli.test_cli import tbwriter  # noqa: F401
 from tests.support.board import tensorboard
 from tests.support.kinds import log_every_kind, served
 from tests.support.records import events_in, files_in, record, restart, scalar, write_file
-
-# ruff: noqa: F811
 
 
 @pytest.fixture(autouse=True)

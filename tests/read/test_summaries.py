@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from tensorboard.compat.proto.event_pb2 import Event
 
-from tbwriter import SummaryWriter, Tensor, read_summaries
+from tbwriter import SummaryWriter, Tensor, read_summaries, read_tb
 from tbwriter._format.kinds.common import tensor_value
 from tests.support.records import record, write_file
 
@@ -56,3 +56,18 @@ def test_the_file_is_read_as_items_are_asked_for(tmp_path):
         file.seek(8 * len(big))
         file.write(record(event("new", np.zeros(100_000), "tensor")))
     assert list(items)[-1].tag == "new"
+
+
+@pytest.mark.parametrize(
+    ("purge", "steps"),
+    [("never", [0, 1, 2, 3, 2, 1]), ("marked", [0, 1, 2, 1]), ("rewind", [0, 1])],
+)
+def test_purge_drops_items_as_it_drops_scalars(tmp_path, purge, steps):
+    for logged, restart in (([0, 1, 2, 3], None), ([2, 1], 2)):
+        with SummaryWriter(tmp_path, purge_step=restart) as writer:
+            for step in logged:
+                writer.add_text("note", "hello", step)
+                writer.add_tensor("number", np.float32(step), step)
+    assert read_tb(tmp_path, purge=purge)["number"].step.tolist() == steps
+    for tag in ("note", "number"):
+        assert [item.step for item in read_summaries(tmp_path, tag, purge=purge)] == steps

@@ -1,4 +1,4 @@
-"""Write the points as a table: run, tag, step, wall_time, value."""
+"""Write the points as a table (run, tag, step, wall_time, value), or the media as files."""
 
 import os
 import sys
@@ -7,11 +7,14 @@ from itertools import chain
 from operator import itemgetter
 
 from tbwriter._analysis import export as tables
+from tbwriter._analysis.media import write_media
 from tbwriter._cli import arguments
-from tbwriter._cli.output import new_file
-from tbwriter._cli.sources import each_run
-from tbwriter._errors import check_choice
+from tbwriter._cli.output import counted, folder_of, new_directory, new_file, printable, progress
+from tbwriter._cli.sources import check_tags, chosen_runs, each_run
+from tbwriter._errors import BadValueError, check_choice
 from tbwriter._read.query import Query
+from tbwriter._read.summaries import Summaries
+from tbwriter._storage import event_files
 
 EXAMPLE = "runs --tags score loss -o points.parquet"
 
@@ -19,18 +22,40 @@ EXAMPLE = "runs --tags score loss -o points.parquet"
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_runs(parser)
     arguments.add_tags(parser)
+    arguments.add_steps(parser)
     arguments.add_purge(parser)
-    parser.add_argument("--wide", action="store_true", help="a row per step and a column per tag")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--wide", action="store_true", help="a row per step and a column per tag")
+    form.add_argument(
+        "--media", action="store_true", help="write images, audio and text into the directory -o"
+    )
     arguments.add_output(
         parser, "FILE", ".csv, .jsonl, .parquet or .npz (default: CSV on stdout)", required=False
     )
 
 
 def run(args: Namespace) -> None:
+    query = Query.of(args.tags, args.purge, steps=args.steps)
+    (_export_media if args.media else _export_table)(args, query)
+
+
+def _export_media(args: Namespace, query: Query) -> None:
+    if args.output in (None, "-"):
+        raise BadValueError("--media needs -o DIR, a new or empty directory")
+    found, known, files = chosen_runs(args), set[str](), 0
+    with new_directory(args.output) as directory:
+        for name in progress(found, len(found), "run"):
+            summaries = Summaries(event_files(found[name].location), query)
+            files += write_media(summaries.items("warn"), os.path.join(directory, folder_of(name)))
+            known |= summaries.names
+        check_tags(args, query.tags, known, "image, audio or text")
+    print(printable(f"{counted(files, 'file')} written to {args.output}"))
+
+
+def _export_table(args: Namespace, query: Query) -> None:
     to_stdout = args.output in (None, "-")
     extension = ".csv" if to_stdout else os.path.splitext(args.output)[1].lower()
     check_choice("the extension of -o", extension, list(tables.WRITERS))
-    query = Query.of(args.tags, args.purge)
     runs = each_run(args, query)
     if args.wide:  # the columns must be known before the first row, which takes a pass of its own
         first_pass = each_run(args, query, "ignore")

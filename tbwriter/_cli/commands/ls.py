@@ -1,15 +1,17 @@
-"""List runs, the hyperparameters that differ, and each tag's count and last value."""
+"""List runs, the hyperparameters that differ, and each tag's count and last value or kind."""
 
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from typing import Any
 
 from tbwriter._analysis.groups import differing, flat
 from tbwriter._cli import arguments
-from tbwriter._cli.output import counted, print_rows, printable, valid_json
-from tbwriter._cli.sources import each_run
+from tbwriter._cli.output import counted, print_rows, printable, progress, valid_json
+from tbwriter._cli.sources import check_tags, chosen_runs, full_hparams, refuse_other_file
+from tbwriter._read.contents import Entry, contents_of_each
+from tbwriter._read.damage import report_damage
 from tbwriter._read.query import Query
-from tbwriter._series import Run
 
 EXAMPLE = "runs --tags 'score*'"
 
@@ -17,13 +19,13 @@ EXAMPLE = "runs --tags 'score*'"
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_runs(parser)
     arguments.add_tags(parser)
+    arguments.add_steps(parser)
     arguments.add_purge(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
 
 
 def run(args: Namespace) -> None:
-    query = Query.of(args.tags, args.purge)
-    runs = {name: _describe(run) for name, run in each_run(args, query)}
+    runs = dict(_described(args))
     if args.json:
         print(json.dumps([valid_json({"run": name} | run) for name, run in runs.items()], indent=2))
         return
@@ -36,20 +38,33 @@ def run(args: Namespace) -> None:
                 tag,
                 counted(facts["count"], "point"),
                 f"step {facts['last_step']}",
-                str(facts["last_value"]),
+                str(facts.get("kind", facts["last_value"])),
             )
             for tag, facts in run["tags"].items()
         ]
-        print_rows(rows if rows else [["no scalars"]], indent="  ")
+        print_rows(rows if rows else [["no scalars or other summaries"]], indent="  ")
 
 
-def _describe(run: Run) -> dict[str, Any]:
-    tags = {
-        tag: {
-            "count": len(series),
-            "last_step": int(series.step[-1]),
-            "last_value": float(str(series.value[-1])),
+def _described(args: Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
+    query, found = Query.of(args.tags, args.purge, steps=args.steps), chosen_runs(args)
+    each, known = contents_of_each((run.location for run in found.values()), query), set[str]()
+    for name in progress(found, len(found), "run"):
+        contents = next(each)
+        known |= contents.names
+        for damage in contents.damage:
+            refuse_other_file(found[name].location, damage)
+        report_damage(contents.damage, "warn")
+        described = {
+            "hparams": full_hparams(args, found[name], contents.hparams),
+            "tags": {tag: _facts(entry) for tag, entry in contents.tags.items()},
+            "damage": [damage._asdict() for damage in contents.damage],
         }
-        for tag, series in run.items()
-    }
-    return {"hparams": run.hparams, "tags": tags, "damage": [d._asdict() for d in run.damage]}
+        yield name, described
+    check_tags(args, query.tags, known)
+
+
+def _facts(entry: Entry) -> dict[str, Any]:
+    facts = {"count": entry.size, "last_step": entry.last_step}
+    if entry.last_value is None:
+        return facts | {"last_value": None, "kind": entry.kind}
+    return facts | {"last_value": float(str(entry.last_value))}

@@ -2,13 +2,19 @@
 
 import time
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
+from tbwriter._analysis.roots import name_runs
+from tbwriter._analysis.selection import select_by_text
 from tbwriter._cli import arguments
 from tbwriter._cli.output import print_rows
+from tbwriter._cli.sources import full_hparams
 from tbwriter._errors import NotFoundError, StorageError, warn
 from tbwriter._read.discovery import find_runs
+from tbwriter._read.hparams import read_hparams_of
 from tbwriter._read.query import Query
 from tbwriter._read.tail import Follower
+from tbwriter._series import Run
 from tbwriter._signals import reraise_interrupt
 
 EXAMPLE = "runs --tags loss"
@@ -16,7 +22,7 @@ _RESCAN_SECS = 5.0  # between looks for new runs
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    arguments.add_path(parser)
+    arguments.add_runs(parser)
     arguments.add_tags(parser)
     arguments.add_interval(parser, 1)
     parser.add_argument("--once", action="store_true", help="print the newest values and end")
@@ -24,22 +30,37 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     query = Query.of(args.tags, "marked")
-    tails = {name: Follower(where, query) for name, where in find_runs(args.path).items()}
+    hparams: dict[str, dict[str, Any]] = {}
+    tails = {name: Follower(where, query) for name, where in _present(args, hparams).items()}
     if not _print_news(tails, restarts=False):
-        warn(f"{args.path} has no {'such ' if args.tags else ''}points yet")
+        such = "such " if args.tags or args.where else ""
+        warn(f"{', '.join(args.paths)} {'have' if args.paths[1:] else 'has'} no {such}points yet")
     last_scan = time.monotonic()
     while not args.once:
         time.sleep(args.interval)
         try:
             if not tails or time.monotonic() - last_scan >= _RESCAN_SECS:
                 last_scan = time.monotonic()
-                for name, where in find_runs(args.path).items():
+                for name, where in _present(args, hparams).items():
                     if name not in tails:
                         tails[name] = Follower(where, query)
         except (StorageError, NotFoundError) as error:
             reraise_interrupt(error)
             warn(f"{error}; still trying")
         _print_news(tails, restarts=True)
+
+
+def _present(args: Namespace, hparams: dict[str, dict[str, Any]]) -> dict[str, str]:
+    """The location of each chosen run that exists by now. `hparams` keeps those that were found."""
+    found = name_runs(args.paths, [find_runs(path) for path in args.paths])
+    if args.where:
+        for name, each in found.items():
+            hparams[name] = hparams.get(name) or read_hparams_of(each.location)
+        runs = {
+            n: Run({}, hparams=full_hparams(args, each, hparams[n])) for n, each in found.items()
+        }
+        found = {name: found[name] for name in select_by_text(runs, args.where, strict=args.once)}
+    return {name: each.location for name, each in found.items()}
 
 
 def _print_news(tails: dict[str, Follower], *, restarts: bool) -> bool:
