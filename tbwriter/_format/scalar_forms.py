@@ -27,6 +27,7 @@ _SHORT = 128
 WIDEST_VALUE = int(_WIDTHS[-1])  # so no form has a tag that is over the limit
 
 _MAX_TABLE_BYTES = 1 << 26  # a full table learns no more, and protobuf takes the other values
+_MATCHED_BYTES = 1 << 18  # of long values at a time. More would need fresh pages for each batch.
 _SLOT_BITS = 17
 _HASH_FACTOR = 0x9E3779B97F4A7C15
 # How a number may be stored. No byte is the same in the two probes.
@@ -90,11 +91,12 @@ class Forms:
         (long,) = ((sizes > _SHORT) & (sizes <= WIDEST_VALUE)).nonzero()
         long = long[_may_be_scalars(data, starts[long])]
         ranks = _WIDTHS.searchsorted(sizes[long])
-        for group in (long[ranks == rank] for rank in set(ranks.tolist())):
-            own = sizes.take(group)
-            found = self._table(own.max()).match(data, starts.take(group), own)
-            for column, part in zip(matches, found, strict=True):
-                column[group] = part
+        for rank in set(ranks.tolist()):
+            group, width = long[ranks == rank], int(_WIDTHS[rank])
+            for some in np.array_split(group, -(-len(group) * width // _MATCHED_BYTES)):
+                found = self._table(width).match(data, starts.take(some), sizes.take(some))
+                for column, part in zip(matches, found, strict=True):
+                    column[some] = part
         return matches
 
     def _table(self, size: int) -> "_FormTable":
