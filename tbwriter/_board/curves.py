@@ -71,8 +71,11 @@ class Curve:
         series = self._kept.series()
         for step, value, time in self._ends:
             if step not in series.step:
-                columns = series.step, series.value, series.wall_time
-                series = Series(*map(np.append, columns, (step, value, time)))
+                series = Series(
+                    np.append(series.step, step),
+                    np.append(series.value, value),
+                    np.append(series.wall_time, time),
+                )
         series = series[series.step.argsort(kind="stable")]
         return thin(series, self._query.max_points or len(series))
 
