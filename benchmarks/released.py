@@ -12,7 +12,11 @@ from benchmarks.harness import KEYS, POINTS, TAGS, at_most
 
 COMMIT = "2660262"
 ROOT = Path(__file__).resolve().parents[1]
-LOOPS = {"add_scalar": (loops.scalars(), TAGS), "log": (loops.dicts, KEYS)}
+LOOPS = {
+    "add_scalar": (loops.scalars(), TAGS),
+    "log": (loops.dicts, KEYS),
+    "unbuffered": (loops.scalars(partial(tbwriter.SummaryWriter, flush_secs=0)), TAGS),
+}
 TRIAL = """
 import sys
 tree, root, call, directory = sys.argv[1:]
@@ -56,13 +60,14 @@ def main(rounds: int = harness.ROUNDS) -> None:
     with harness.scratch() as release, harness.scratch() as log:
         unpack_release(release)
         loops.scalars()(log, POINTS)
-        for name, arguments in {
-            "`add_scalar`, 10 tags": ["add_scalar"],
-            "`log` with 20 keys": ["log"],
-            "`read_tb`, one file for both": ["read_tb", log],
+        for name, (speedup, *arguments) in {
+            "`add_scalar`, 10 tags": (1, "add_scalar"),
+            "`log` with 20 keys": (1.3, "log"),
+            "`flush_secs=0`": (1.25, "unbuffered"),
+            "`read_tb`, one file for both": (1, "read_tb", log),
         }.items():
             trials = {tree: partial(trial, tree, *arguments) for tree in (release, str(ROOT))}
             before, now = harness.medians(trials, rounds).values()
             times = [f"{seconds * 1e9:.0f}" for seconds in (before, now)]
-            rows.append([name, *times, *at_most(now / before, 1, "x")])
+            rows.append([name, *times, *at_most(now / before, round(1 / speedup, 2), "x")])
     harness.print_table(["ns per point", f"At {COMMIT}", "Now", "Cost", "Target"], rows)

@@ -1,6 +1,9 @@
-"""Time per scalar, from opening the writer to the closed file."""
+"""Time per scalar, from opening the writer to the closed file.
 
-from collections.abc import Callable, Sequence
+The peers here are the frameworks' own writers. `peers` has the faster ones.
+"""
+
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +16,8 @@ from torch.utils.tensorboard import SummaryWriter as TorchWriter
 
 import tbwriter
 from benchmarks import harness, loops
-from benchmarks.harness import KEYS, MANY_TAGS, POINTS, TAGS, at_least, at_most
+from benchmarks.harness import KEYS, MANY_TAGS, POINTS, at_least, at_most
+from benchmarks.loops import trial
 
 PEER_POINTS = 20_000
 
@@ -39,21 +43,10 @@ PEERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def trial(loop: loops.Loop, points: int, tags: Sequence[str] = TAGS) -> Callable[[], float]:
-    def microseconds() -> float:
-        with harness.scratch() as directory:
-            took = harness.seconds(partial(loop, directory, points))
-            if tags:
-                harness.check(tbwriter.read_tb(directory), tags, points)
-        return took / points * 1e6
-
-    return microseconds
-
-
 def main() -> None:
     unbuffered = partial(tbwriter.SummaryWriter, flush_secs=0)
     flushed = "`flush()` after every 10 points"
-    ours = {  # with the target, as a multiple of the fastest peer's speed
+    ours = {  # with the target, as a multiple of the speed of the fastest of `PEERS`
         "`add_scalar`, Python floats, 10 tags": (trial(loops.scalars(), POINTS), 120),
         "NumPy scalars as values and steps": (
             trial(loops.scalars(as_value=np.float32, as_step=np.int64), POINTS),

@@ -27,6 +27,9 @@ def take_apart(tree: Any, leaves: list[Any], *, series: bool = False) -> tuple[O
     Returns the outline, and whether all leaves are known to be plain numbers.
     """
     if type(tree) is dict and len(tree) <= MAX_LEAVES:
+        if _all_plain(map(type, tree.values())):
+            leaves += tree.values()
+            return (tuple(tree),), True
         outline = _walk_two_levels(tree, leaves)
         if _all_plain(map(type, leaves)):
             return outline, True

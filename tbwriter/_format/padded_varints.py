@@ -8,6 +8,8 @@ from tbwriter._format.arrays import Array
 def varint(number: int) -> bytes:
     if 0 <= number < 0x80:
         return b"%c" % number
+    if 0 < number < 0x4000:
+        return b"%c%c" % (number & 0x7F | 0x80, number >> 7)
     number &= (1 << 64) - 1
     octets = bytearray()
     while number > 0x7F:

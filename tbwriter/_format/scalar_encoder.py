@@ -12,18 +12,20 @@ The points of one call share one record, and so its header, time, step and check
 
     header | 09 WALL_TIME | 10 STEP | 2A LENGTH | for each tag, its value | CHECKSUM
 
-Those are put together from a template for each value, and their checksums are taken one by one.
+Those are put together from a template for each value, or for the whole record if all calls have
+the same tags. Their checksums are taken one by one.
 """
 
 import enum
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import chain, compress
+from itertools import accumulate, chain, compress, starmap
 from typing import NamedTuple
 
 import numpy as np
 from crc32c import crc32c
+from numpy.typing import DTypeLike
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from tensorboard.compat.proto.types_pb2 import DT_FLOAT
@@ -48,9 +50,8 @@ _LONGEST_ROW = scalar_rows.row_format(scalar_rows.MOST_POINTS).size
 _SIMPLE_ZERO = Summary.Value(simple_value=0.0).SerializeToString()
 _CRC_OF_ZERO_LENGTH = np.uint32(crc32c(bytes(8)))
 
-_unpack_row = struct.Struct("<8sqI4s").unpack  # the time and the value are as on the wire
-_pack_footer = FOOTER.pack
-
+# How to pack the payload of a tag's point, and its body; how to pack the record, and its header.
+_Form = tuple[Callable[..., bytes], bytes, Callable[..., bytes], bytes]
 _Records = tuple[Encoded, Array]  # and where each of them ends
 
 
@@ -80,10 +81,10 @@ class RowEncoder:
     def __init__(self) -> None:
         self._values: list[bytes] = []  # by tag id: its field of a `Summary`, for the number 0
         self._value_table = np.empty(0, "V1"), np.empty(0, np.intp)  # padded; and their sizes
-        self._bodies: dict[int, bytes] = {}  # an event's `summary` field, without the number
+        self._forms: list[dict[int, _Form]] = [{} for _ in range(12)]  # by the size of the step
         self._templates: dict[int, _Templates] = {}
         self._tags_with_templates = self._points_since_templates = 0
-        self._last_step = 0, _step_field(0)
+        self._last_step = 0, _step_field(0), self._forms[len(_step_field(0))]
 
     def add_tag(self, tag: str, style: Style) -> int:
         """Return a new id for a tag. That of `Style.DOUBLE` is for rows in double precision."""
@@ -94,8 +95,9 @@ class RowEncoder:
     def encode(self, rows: Sequence[bytes]) -> Encoded:
         data = b"".join(rows)
         if len(data) < _VECTOR_POINTS * 8:
-            one_each = len(data) == ROW.size * len(rows)
-            return b"".join(map(self.encode_one if one_each else self._encode_row, rows))
+            if len(data) == ROW.size * len(rows):
+                return b"".join(starmap(self.encode_point, ROW.iter_unpack(data)))
+            return b"".join(map(self._encode_row, rows))
         if len(data) > _VECTOR_BYTES and len(rows) > 1:
             stride = max(len(rows) * _VECTOR_BYTES // len(data) // 2, 1)
             return b"".join(
@@ -115,25 +117,32 @@ class RowEncoder:
         """Encode rows of one kind that are already unpacked, and tell where each record ends."""
         return self._encode_kind(scalar_rows.rows_of(columns), columns)
 
-    def encode_one(self, row: bytes) -> bytes:
-        """Encode a row of one point in single precision. `flush_secs=0` feels every call here."""
-        time, step, tag_id, number = _unpack_row(row)
-        last, step_field = self._last_step
+    def encode_point(self, time: float, step: int, tag_id: int, number: float) -> bytes:
+        """The record for what `ROW.pack` takes, which refuses the same with the same errors.
+
+        `flush_secs=0` feels every call in here.
+        """
+        last, step_field, forms = self._last_step
         if step != last:
             step_field = _step_field(step)
-            self._last_step = step, step_field
-        body = self._bodies.get(tag_id) or self._body(tag_id)
-        payload = b"".join((b"\x09", time, step_field, body, number))
+            forms = self._forms[len(step_field)]
+            self._last_step = step, step_field, forms
+        pack, body, pack_record, head = forms.get(tag_id) or self._form(tag_id, len(step_field))
+        payload = pack(_TIME_KEY, time, step_field, body, number)
         checksum = (crc32c(payload) * 0x1_0000_0001 >> 15) + MASK_DELTA & 0xFFFFFFFF  # `masked_crc`
-        return header(len(payload)) + payload + _pack_footer(checksum)
+        return pack_record(head, payload, checksum)
 
-    def _body(self, tag_id: int) -> bytes:
-        return self._bodies.setdefault(tag_id, _field(5, self._values[tag_id])[:-4])
+    def _form(self, tag_id: int, step_size: int) -> _Form:
+        body = _field(5, self._values[tag_id])[:-4]
+        payload = struct.Struct(f"<Bd{step_size}s{len(body)}sf")
+        record = struct.Struct(f"<{HEADER_SIZE}s{payload.size}sI")
+        form = payload.pack, body, record.pack, header(payload.size)
+        return self._forms[step_size].setdefault(tag_id, form)
 
     def _encode_row(self, row: bytes) -> bytes:
         """Encode any row, without NumPy."""
         if len(row) == ROW.size:
-            return self.encode_one(row)
+            return self.encode_point(*ROW.unpack(row))
         count, values = scalar_rows.points_in(len(row)), self._values
         step, *ids = struct.unpack_from(f"<q{count}I", row, 8)
         numbers = struct.unpack_from("4s" * count, row, HEAD + 4 * count)
@@ -166,6 +175,8 @@ class RowEncoder:
         if points >= _VECTOR_POINTS:
             if columns.counts is None and not self._should_put_off_templates(points):
                 return self._encode_points(columns)
+            if columns.counts is not None and (ids := _steady_ids(columns, columns.counts)):
+                return _encode_steady_calls(columns, [self._values[i] for i in ids])
             if columns.counts is not None and (table := self._padded_values(points)):
                 return _encode_calls(columns, columns.counts, *table)
         records = list(map(self._encode_row, rows))
@@ -256,6 +267,35 @@ def _columns(data: bytes, sizes: Array) -> Columns:
     if (sizes == sizes[0]).all():
         return scalar_rows.unpack_equal(data, int(sizes[0]))
     return scalar_rows.unpack(data, sizes)
+
+
+def _steady_ids(columns: Columns, counts: Array) -> list[int]:
+    """The ids of each row, if all have the same, as in most loops."""
+    first = columns.ids[: counts[0]]
+    steady = (counts == counts[0]).all() and columns.ids.tobytes() == first.tobytes() * len(counts)
+    return first.tolist() if steady else []
+
+
+def _encode_steady_calls(columns: Columns, values: list[bytes]) -> _Records:
+    """A record for each row, from one template. `values` are those of the rows' tags."""
+    width, varints = padded_varints(columns.steps, _STEP_KEY)
+    summary, rows = b"".join(values), len(columns.steps)
+    record, _ = _template(_field(5, summary), width)
+    out, size, end = bytearray(record) * rows, len(record), len(record) - FOOTER.size
+
+    def field(dtype: DTypeLike) -> Array:
+        """Item `[row, offset]` is the field at that offset of that record."""
+        return np.ndarray((rows, size - np.dtype(dtype).itemsize + 1), dtype, out, 0, (size, 1))
+
+    field("<f8")[:, _TIME_AT] = columns.times
+    field(varints.dtype)[:, _STEP_AT - width % 2] = varints
+    ends = np.array(list(accumulate(map(len, values)))) + (end - len(summary))
+    field("<u4")[:, ends - 4] = columns.values.view("<u4").reshape(rows, -1)
+    if columns.doubles is not None:
+        field("<f8")[:, ends - (_DOUBLE_TO_END + 8)] = columns.doubles.reshape(rows, -1)
+    payloads = field(f"V{end - HEADER_SIZE}")[:, HEADER_SIZE].tolist()
+    field("<u4")[:, end] = mask(np.fromiter(map(crc32c, payloads), np.uint32, rows))
+    return out, np.arange(size, len(out) + 1, size)
 
 
 def _encode_calls(columns: Columns, counts: Array, padded: Array, sizes: Array) -> _Records:
@@ -359,6 +399,7 @@ def _template(body: bytes, width: int, time: float = 0.0) -> tuple[bytes, int]:
     return header(len(payload)) + payload + bytes(FOOTER.size), crc32c(payload)
 
 
-@lru_cache(maxsize=64)  # consecutive points tend to share their step
 def _step_field(step: int) -> bytes:
-    return b"%c%b" % (_STEP_KEY, varint(step))
+    if not -(1 << 63) <= step < 1 << 63:
+        raise struct.error("the step is no int64")
+    return b"\x10" + varint(int(step))

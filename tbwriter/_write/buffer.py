@@ -40,6 +40,9 @@ from tbwriter._write.workers import WriteAllowance, is_daemonic_worker
 from tbwriter._write.write_errors import WriteErrors
 
 MAX_WAITING = 1 << 25  # bytes
+_CALLS_AT_ONCE = (
+    32  # one by one, between training steps, each would find the processor's cache cold
+)
 
 # An enum's members are slow to look up.
 _CLOSED, _BUFFERING, _FULL = State.CLOSED, State.BUFFERING, State.FULL
@@ -263,7 +266,8 @@ class Buffer:
         self._notice_fork()
         if self.machine.state is not _BUFFERING and not self._use():
             self.wait_for_device()  # no timer would come back for the values
-        self._release_calls(by_tag=False)
+        if len(self.device_queue.calls) >= _CALLS_AT_ONCE:
+            self._release_calls(by_tag=False)
         if self.device_queue.is_full():
             self.device_queue.wait_for_room(self.locked())
         if (
@@ -383,14 +387,13 @@ class Buffer:
 
 
 class WriteThrough(list[bytes]):
-    """Takes the place of `Buffer.rows` for `flush_secs=0`. It is always empty."""
+    """Takes the place of `Buffer.rows` for `flush_secs=0`. It takes records, and stays empty."""
 
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer
 
-    def append(self, row: bytes) -> None:
+    def append(self, record: bytes) -> None:
         buffer = self._buffer
-        record = buffer.encoder.encode_one(row)
         if buffer.machine.state is not _WRITING_THROUGH:
             buffer.put([record])
         elif not buffer.destination.write_directly(record):

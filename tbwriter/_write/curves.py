@@ -5,13 +5,10 @@ from time import time
 from typing import Any
 
 from tbwriter._errors import BadTypeError, for_each
-from tbwriter._format.scalar_rows import ROW
 from tbwriter._signals import reraise_interrupt
 from tbwriter._values import PLAIN_NUMBERS, as_tag, brief, flatten
 from tbwriter._write.scalars import NOT_FAST, Scalars, check_moment
 from tbwriter._write.sub_runs import check_sub_run_name
-
-_pack_row = ROW.pack
 
 
 class Curves:
@@ -34,7 +31,7 @@ class Curves:
                 scalars = chart[key]
                 if len(scalars.rows) >= scalars.machine.limit:
                     return False  # it is time to attend to that buffer, which may raise
-                points.append((scalars.rows, _pack_row(now, step, scalars.ids[tag], value)))
+                points.append((scalars.rows, scalars.pack(now, step, scalars.ids[tag], value)))
         except NOT_FAST as error:
             reraise_interrupt(error)
             return False

@@ -86,10 +86,9 @@ class Jax:
     def locate(self, value: Any) -> tuple[Any, Hashable]:
         sharding = value.sharding
         if type(sharding) is sys.modules["jax"].sharding.SingleDeviceSharding:
-            return value, sharding
+            return value, (*sharding.device_set, sharding.memory_kind)  # quicker to compare
         if value.is_fully_replicated:  # work on the whole array would need every process
-            value = value.addressable_data(0)
-            return value, value.sharding
+            return self.locate(value.addressable_data(0))
         return value, sharding if value.is_fully_addressable else None
 
     def wire_dtype(self, dtype: Any) -> str | None:

@@ -77,7 +77,7 @@ class LocalFile(Destination):
             outgoing = self._outgoing
             if outgoing or self._backlog or time.monotonic() >= self._next_look:
                 return super().write_directly(records)
-            outgoing.extend(records)
+            outgoing += records
             try:
                 next(self._open[0].writes)
             except (IndexError, ValueError, OSError) as error:  # `write` will meet these again

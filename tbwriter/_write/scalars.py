@@ -13,6 +13,7 @@ import struct
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from math import isfinite
+from operator import countOf
 from time import time
 from typing import Any
 
@@ -21,7 +22,7 @@ import numpy as np
 from tbwriter._format.arrays import Array
 from tbwriter._format.metric_trees import tags_of, take_apart
 from tbwriter._format.scalar_encoder import Style
-from tbwriter._format.scalar_rows import pack_ids, row_format
+from tbwriter._format.scalar_rows import ROW, pack_ids, row_format
 from tbwriter._signals import reraise_interrupt
 from tbwriter._values import (
     PLAIN_NUMBERS,
@@ -48,7 +49,6 @@ from tbwriter._write.tags import TagBook
 
 NOT_FAST = (KeyError, struct.error, *REFUSALS)  # what sends a call to the careful path
 
-_all_plain = PLAIN_NUMBERS.issuperset
 _MAX_LAYOUTS = 256
 
 
@@ -58,7 +58,7 @@ class Scalars:
     Attributes:
         ids, tensor_ids, double_ids: by style, the ids of the tags that may take a fast path.
         readers: by type, how a fast path gets the number of an array.
-        rows: where a row of one point is appended.
+        pack, rows: how one point is packed, and where the result is appended.
     """
 
     def __init__(self, buffer: Buffer, tags: TagBook, next_step: int, options: Options) -> None:
@@ -67,6 +67,7 @@ class Scalars:
         self.double_ids: dict[str, int] = {}
         self.readers: dict[type, Callable[[Any], Any]] = {}
         self.rows = buffer.rows if options.flush_secs else WriteThrough(buffer)
+        self.pack = ROW.pack if options.flush_secs else buffer.encoder.encode_point
         self.machine = buffer.machine
         self.buffer = buffer
         self._discards = options.discards
@@ -77,6 +78,7 @@ class Scalars:
         self._double = RowPacker(buffer.encoder, tags, Style.DOUBLE)
         self._held: set[str] = set()
         self._layouts: dict[Any, Layout] = {}  # by a tree's outline, the prefix and the precision
+        self._last_layout: tuple[Any, Layout] = None, self._simple.layout(())
         self._key_ids: dict[Any, dict[Any, bytes]] = {}  # by the last two, and a flat tree's key
 
     @property
@@ -153,26 +155,29 @@ class Scalars:
 
     def log(self, values: Any, step: Any, walltime: Any, prefix: str, double: bool) -> None:
         leaves: Collection[Any]
-        if type(values) is dict and _all_plain(map(type, leaves := values.values())):
+        if type(values) is dict and countOf(map(type, leaves := values.values()), float) == len(
+            leaves
+        ):
             outline, plain = (tuple(values),), True
         else:
             outline, plain = take_apart(values, leaves := [])
-        if plain and not (self._held and self.buffer.device_queue.calls):
+        if plain:
             try:
-                _, ids, pack = self._layouts.get((outline, prefix, double)) or self._flat_layout(
-                    outline, prefix, double
-                )
-                if walltime is None:
-                    now: float | None = time()
-                else:
-                    now = walltime if type(walltime) is float and isfinite(walltime) else None
+                key = outline, prefix, double
+                last, (tags, ids, pack) = self._last_layout
+                if key != last:  # which is quicker than to hash it
+                    tags, ids, pack = layout = self._layouts.get(key) or self._flat_layout(*key)
+                    self._last_layout = key, layout
+                if self._held and self._is_behind(tags or tags_of(outline, prefix)):
+                    raise KeyError(tags)
+                now = time() if walltime is None else plain_time(walltime)
                 numbers = (*leaves, *leaves) if double else leaves
                 if step is None:
                     with self.buffer.locked():
                         self.buffer.append(pack(now, self._next_step, ids, *numbers), len(leaves))
                         self._next_step += 1  # type: ignore[operator]
                 else:
-                    at = step if type(step) is int else self._plain_step(step)
+                    at = step if type(step) is int else self.plain_step(step)
                     self.buffer.append(pack(now, at, ids, *numbers), len(leaves))
                     self._next_step = at + 1
             except NOT_FAST as error:
@@ -184,7 +189,7 @@ class Scalars:
 
     def capture(self, tags: tuple[str, ...], numbers: tuple[Any, ...], step: int) -> None:
         """Take plain numbers, all or none. It never writes: call `buffer.attend_if_due` next."""
-        if not (self._held and self.buffer.device_queue.calls):
+        if not (self._held and self._is_behind(tags)):
             try:
                 _, ids, pack = self._layouts[tags]
                 row = pack(time(), step, ids, *numbers)
@@ -210,6 +215,10 @@ class Scalars:
             elif len(steps):
                 self._count_from(int(steps[-1]))
 
+    def plain_step(self, step: Any) -> int:
+        """For a fast path. It raises one of `NOT_FAST` rather than wait for a device."""
+        return int(step if type(step) in PLAIN_NUMBERS else self.readers[type(step)](step))
+
     def wait_for(self, tags: Iterable[str]) -> None:
         """Let the earlier points of these tags go first, before a ready-made event."""
         if self._is_behind(tags):
@@ -228,16 +237,13 @@ class Scalars:
         ):
             self.readers[type(value)] = partial(as_number, what="a value")
 
-    def _plain_step(self, step: Any) -> int:
-        return int(step if type(step) in PLAIN_NUMBERS else self.readers[type(step)](step))
-
     def _flat_layout(self, outline: tuple[Any, ...], prefix: str, double: bool) -> Layout:
-        """For known keys in a new combination. It has no tags, and is not worth remembering."""
+        """For known keys in a new combination. It lacks its tags, which take long to find."""
         (keys,) = outline
         ids = b"".join(map(self._key_ids[prefix, double].__getitem__, keys))
         if not ids:
             raise KeyError(keys)
-        return (), ids, row_format(len(keys), double).pack  # type: ignore[return-value]
+        return Layout((), ids, row_format(len(keys), double).pack)
 
     def _log_carefully(
         self,
@@ -354,8 +360,15 @@ def as_value(tag: object, value: Any) -> float:
     return as_float(number if type(number) in (int, bool) else value, f"the value of {tag!r}")
 
 
+def plain_time(walltime: Any) -> Any:
+    """For a fast path: None, which cannot be packed, unless it is a plain and finite number."""
+    return walltime if type(walltime) in PLAIN_NUMBERS and isfinite(walltime) else None
+
+
 def _item_if_on_cpu(tensor: Any) -> Any:
-    return tensor.item() if tensor.is_cpu else None
+    if not tensor.is_cpu:
+        raise KeyError(tensor.device)
+    return tensor.item()
 
 
 def _row(

@@ -9,7 +9,6 @@ import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from math import isfinite
 from time import time
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
@@ -22,7 +21,7 @@ from tbwriter._format.hparams import plain_hparams
 from tbwriter._format.kinds import audio, embedding, graph, histogram, image, mesh, pr_curve, text
 from tbwriter._format.kinds.layout import layout_value
 from tbwriter._format.kinds.tensor import plain_tensor
-from tbwriter._format.scalar_rows import DOUBLE_ROW, ROW
+from tbwriter._format.scalar_rows import DOUBLE_ROW
 from tbwriter._passwords import hide_passwords
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import StrPath, as_location
@@ -35,7 +34,7 @@ from tbwriter._write.options import DEFAULT_FLUSH_SECS, choose_log_dir, make_opt
 from tbwriter._write.pickles import heritage_in
 from tbwriter._write.projector import store_embedding
 from tbwriter._write.run_writer import RunWriter
-from tbwriter._write.scalars import NOT_FAST, check_moment
+from tbwriter._write.scalars import NOT_FAST, check_moment, plain_time
 from tbwriter._write.silent_ranks import fetches_only_to_write
 from tbwriter._write.sub_runs import check_sub_run_name
 from tbwriter._write.torch_compile import not_compiled, tell_torch
@@ -46,7 +45,8 @@ if TYPE_CHECKING:
 _Self = TypeVar("_Self", bound="SummaryWriter")
 _Value = TypeVar("_Value")
 
-_pack_row, _pack_double_row = ROW.pack, DOUBLE_ROW.pack
+_pack_double_row = DOUBLE_ROW.pack
+_INT64 = np.int64
 
 
 class _Overridable(Generic[_Value]):
@@ -147,29 +147,23 @@ class SummaryWriter:
             new_style: stores it as a tensor, as TensorFlow 2 does.
             double_precision: stores the float64 too, for `read_tb`.
         """
-        scalars, value, step = self._tbwriter_scalars, scalar_value, global_step
+        scalars = self._tbwriter_scalars
         try:
-            if double_precision:
-                tag_id = scalars.double_ids[tag]
+            if type(scalar_value) is not float and type(scalar_value) not in PLAIN_NUMBERS:
+                scalar_value = scalars.readers[type(scalar_value)](scalar_value)
+            if type(global_step) is not int and type(global_step) is not _INT64:
+                global_step = 0 if global_step is None else scalars.plain_step(global_step)
+            if walltime is None and not new_style and not double_precision:
+                pack = scalars.pack
+                row = pack(time(), global_step, scalars.ids[tag], scalar_value)
             else:
-                tag_id = scalars.tensor_ids[tag] if new_style else scalars.ids[tag]
-            if type(value) is not float and type(value) not in PLAIN_NUMBERS:
-                value = scalars.readers[type(value)](value)
-            if type(step) is not int:
-                if step is None:
-                    step = 0
-                elif type(step) in PLAIN_NUMBERS:
-                    step = int(step)
+                now = time() if walltime is None else plain_time(walltime)
+                if double_precision:
+                    tag_id = scalars.double_ids[tag]
+                    row = _pack_double_row(now, global_step, tag_id, scalar_value, scalar_value)
                 else:
-                    step = int(scalars.readers[type(step)](step))
-            if walltime is None:
-                now: float | None = time()
-            else:
-                now = walltime if type(walltime) in PLAIN_NUMBERS and isfinite(walltime) else None
-            if double_precision:
-                row = _pack_double_row(now, step, tag_id, value, value)
-            else:
-                row = _pack_row(now, step, tag_id, value)
+                    tag_id = scalars.tensor_ids[tag] if new_style else scalars.ids[tag]
+                    row = scalars.pack(now, global_step, tag_id, scalar_value)
         except NOT_FAST as error:
             # It is a new tag, or something that the careful path must convert or name.
             reraise_interrupt(error)

@@ -35,8 +35,8 @@ def facts(event):
 
 @pytest.mark.parametrize("bits", [1, 7, 8, 14, 15, 22, 29, 36, 43, 50, 57, 63, 64])
 @pytest.mark.parametrize(("rows", "widest"), [(3, 1), (3, 5), (300, 1), (80, 9)])
-@pytest.mark.parametrize("doubles", [0, 0.5, 1])
-def test_rows(bits, rows, widest, doubles):
+@pytest.mark.parametrize(("doubles", "steady"), [(0, False), (0.5, False), (1, False), (0.5, True)])
+def test_rows(bits, rows, widest, doubles, steady):
     rng, subject = random.Random(bits * rows), RowEncoder()
     tags = {False: [], True: []}
     for _ in range(2):  # the second batch brings tags that the templates do not have yet
@@ -47,7 +47,8 @@ def test_rows(bits, rows, widest, doubles):
         packed, expected = [], []
         for _ in range(rows):
             double = rng.random() < doubles
-            names, ids = zip(*rng.sample(tags[double], rng.randint(1, widest)), strict=True)
+            chosen = rng.sample(tags[double], rng.randint(1, widest))
+            names, ids = zip(*(tags[double][-widest:] if steady else chosen), strict=True)
             time, step = rng.uniform(-1e9, 2e9), random_step(rng, bits)
             values = [random_value(rng) for _ in ids]
             wide = [[rng.random()] * double for _ in ids]
