@@ -8,6 +8,8 @@ import platform
 
 SECTIONS = (
     "writing",
+    "calls",
+    "peers",
     "reading",
     "costs",
     "probes",
@@ -19,6 +21,7 @@ SECTIONS = (
     "released",
 )
 PACKAGES = ("numpy", "protobuf", "crc32c", "tensorboard", "torch", "tensorboardX", "tbparse")
+PACKAGES += ("jax", "tuff-bird", "tboard")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")

@@ -1,4 +1,7 @@
-"""A plain torch loop. Only the import differs from one for `torch.utils.tensorboard`."""
+"""A plain torch loop, as for `torch.utils.tensorboard`, with `non_blocking` and `log` added.
+
+On a GPU, neither `add_scalar` nor `log` then waits for the step that it logs.
+"""
 
 import torch
 
@@ -11,7 +14,7 @@ model = torch.nn.Sequential(torch.nn.Linear(2, 16), torch.nn.Tanh(), torch.nn.Li
 optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
 plane = torch.cartesian_prod(*[torch.linspace(-1, 1, 64)] * 2)
 
-with SummaryWriter(comment="-circle") as writer:
+with SummaryWriter(comment="-circle", non_blocking=True) as writer:
     writer.add_hparams({"lr": 0.02, "hidden": 16})
     writer.add_text("task", "Tell the points **inside** a circle from the rest.")
     writer.add_graph(model, points)
@@ -21,6 +24,8 @@ with SummaryWriter(comment="-circle") as writer:
         loss.backward()
         optimizer.step()
         writer.add_scalar("loss", loss, step)
+        norms = {name: weights.grad.norm() for name, weights in model.named_parameters()}
+        writer.log(norms, step, prefix="gradient_norm/")
         if step % 20 == 0:
             writer.add_histogram("weights", model[0].weight, step)
             writer.add_image("decision", model(plane).sigmoid().reshape(1, 64, 64), step)

@@ -14,5 +14,6 @@ def test_the_examples_learn(tmp_path, name):
     assert last < first / 5
 
 
-def test_the_code_in_the_docs_runs(tmp_path):
-    assert run_page("docs/frameworks.md", tmp_path) > 0
+@pytest.mark.parametrize("page", ["frameworks", "accelerators"])
+def test_the_code_in_the_docs_runs(tmp_path, page):
+    assert run_page(f"docs/{page}.md", tmp_path) > 0
