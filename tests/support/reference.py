@@ -19,7 +19,8 @@ LIGHT = (
 HEAVY = tuple(f"tbwriter.integrations.{n}" for n in ("keras", "lightning", "sb3", "transformers"))
 _INTRODUCTION = """# API
 
-Every public name and every command, generated from the code. `help(name)` and `tbwriter COMMAND --help` describe each argument.
+Every public name and every command, generated from the code. `help(name)` and
+`tbwriter COMMAND --help` describe each argument.
 """
 
 
