@@ -64,14 +64,17 @@ class Progress(*[package.Callback for package in PACKAGES]):  # type: ignore[mis
         self._saved: int | None = None  # the `global_step` of a checkpoint, until training moves on
         self._has_begun = False  # whether `fit` has found its place in the run
         self._is_evaluating = False
+        self._in_batches = False  # of an evaluation, which have a count that no checkpoint keeps
         self._evaluation: Evaluation | None = None
+        self._earlier_end: int | None = None  # the highest step before this logger's first Trainer
 
     def step_for(self, tag: str, step: Any) -> Any:
         """A step of the user's own, such as a metric named "step", gets no offset."""
         if type(step) is not int:
             return step
-        step += self._offset if step == self._count else 0
-        if self._is_evaluating:
+        if step == self._count and not self._in_batches:
+            step += self._offset
+        if self._is_evaluating or self._in_batches:
             self._evaluation = self._evaluation or Evaluation(self._logger.experiment)
             return self._evaluation.step_for(tag, step)
         return step
@@ -79,6 +82,8 @@ class Progress(*[package.Callback for package in PACKAGES]):  # type: ignore[mis
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._is_evaluating, self._evaluation, self.is_resuming = stage != "fit", None, False
         self._has_begun &= self._is_evaluating
+        if self._earlier_end is None and self._is_in(trainer):
+            self._earlier_end = max(last_steps(self._logger.experiment).values(), default=0)
         self._count = _count_of(trainer)
 
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: Any) -> None:
@@ -95,10 +100,10 @@ class Progress(*[package.Callback for package in PACKAGES]):  # type: ignore[mis
             if writer.purge_step is None:
                 resume(writer, step)
             self._done = found.counters.get("steps", 0)
-        elif not self._done and max(last_steps(writer).values(), default=0) > self._count:
+        elif not self._done and (self._earlier_end or 0) > self._count:
             warn_of_earlier_training(writer, "pass fit a ckpt_path that this run saved")
         self._offset = max(self._done - self._count, 0)
-        self._has_begun, self._saved = True, None
+        self._has_begun, self._saved, self._evaluation, self._in_batches = True, None, None, False
 
     def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         self._move_on(trainer)
@@ -118,6 +123,14 @@ class Progress(*[package.Callback for package in PACKAGES]):  # type: ignore[mis
     def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
         if not self._is_evaluating:
             self._mark(trainer)
+
+    def on_validation_batch_start(self, *args: Any, **kwargs: Any) -> None:
+        self._in_batches = True
+
+    def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        self._in_batches = False
+
+    on_test_batch_start, on_test_epoch_end = on_validation_batch_start, on_validation_epoch_end
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: Any) -> None:
         self._saved = trainer.global_step

@@ -73,15 +73,20 @@ class Callback(keras.callbacks.Callback):  # type: ignore[misc]
         self.async_safe = bool(writer_options.get("non_blocking"))
 
     def on_train_begin(self, logs: Any = None) -> None:
-        """Begin a `fit`. Like every hook, it is called by Keras.
+        """Begin a `fit`.
 
         Args:
-            logs: the metrics so far, by name.
+            logs: the metrics, by name.
         """
         self._fitting, self._begun = True, False
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        """At a `fit`'s first epoch, find out where in the run it goes on."""
+        """At a `fit`'s first epoch, find out where in the run it goes on.
+
+        Args:
+            epoch: its number in this `fit`.
+            logs: the metrics, by name.
+        """
         if not self._begun:
             self._begun = True
             self._go_on_from(epoch)
@@ -90,17 +95,32 @@ class Callback(keras.callbacks.Callback):  # type: ignore[misc]
         self._epoch_start, self._order = self._step, BatchOrder()
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        """Note the order of the batches, whose ends may come on several threads."""
+        """Note the order of the batches, whose ends may come on several threads.
+
+        Args:
+            batch: its number in the epoch.
+            logs: the metrics, by name.
+        """
         if self.async_safe and self._order is not None:
             self._order.begin(batch)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        """Log `batch_*`, if it is due."""
+        """Log `batch_*`, if it is due.
+
+        Args:
+            batch: its number in the epoch.
+            logs: the metrics, by name.
+        """
         self._order = self._order or BatchOrder()
         self._order.end(batch, logs or {}, self._log_batch)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        """Log `epoch_*` and the learning rates, and mark the epoch."""
+        """Log `epoch_*` and the learning rates, and mark the epoch.
+
+        Args:
+            epoch: its number in this `fit`.
+            logs: the metrics, by name.
+        """
         logs = logs or {}
         train = {name: value for name, value in logs.items() if not name.startswith("val_")}
         held_out = {name.removeprefix("val_"): logs[name] for name in logs.keys() - train.keys()}
@@ -110,7 +130,11 @@ class Callback(keras.callbacks.Callback):  # type: ignore[misc]
         self._mark(epoch + 1)
 
     def on_test_end(self, logs: Any = None) -> None:
-        """Log `evaluation_*_vs_iterations`."""
+        """Log `evaluation_*_vs_iterations`.
+
+        Args:
+            logs: the metrics, by name.
+        """
         tag, step = "evaluation_{}_vs_iterations", self._iteration_offset + self._iterations()
         if self._fitting:
             self._log("validation", tag, logs or {}, step)
@@ -120,7 +144,11 @@ class Callback(keras.callbacks.Callback):  # type: ignore[misc]
             self.on_train_end()
 
     def on_train_end(self, logs: Any = None) -> None:
-        """Record that nothing is left to abandon, and close the writers."""
+        """Record that nothing is left to abandon, and close the writers.
+
+        Args:
+            logs: the metrics, by name.
+        """
         if self._fitting and self._begun:
             self._mark(self._epoch, finished=True)
         self._fitting = False

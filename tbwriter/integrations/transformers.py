@@ -55,18 +55,19 @@ class Callback(TrainerCallback):  # type: ignore[misc]
         self.writer: SummaryWriter | None = None
 
     def on_init_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        """A new Trainer has taken the callback. Like every hook, it takes the Trainer's arguments.
+        """Begin afresh, as a new Trainer has taken the callback.
 
         Args:
-            args: the `TrainingArguments`.
-            state: the `TrainerState`.
-            control: the `TrainerControl`.
-            kwargs: the model and the other parts of the training.
+            args, state, control, kwargs: what the Trainer gives every hook.
         """
         self._training, self._saved, self._evaluation = False, None, None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        """Open the run, return to the checkpoint's mark, and store the hyperparameters."""
+        """Open the run, return to the checkpoint's mark, and store the hyperparameters.
+
+        Args:
+            args, state, control, kwargs: what the Trainer gives every hook.
+        """
         if not state.is_world_process_zero:
             return
         step = state.global_step
@@ -84,20 +85,37 @@ class Callback(TrainerCallback):  # type: ignore[misc]
         self._describe(writer, args, kwargs.get("model"), resumed=bool(step))
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        """Count the step, and mark a checkpoint that is about to be saved."""
+        """Count the step, and mark a checkpoint that is about to be saved.
+
+        Args:
+            args, state, control, kwargs: what the Trainer gives every hook.
+        """
         self._end = self._offset + state.global_step
         self._mark_if_saving(state, control)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        """Mark a checkpoint that is about to be saved."""
+        """Mark a checkpoint that is about to be saved.
+
+        Args:
+            args, state, control, kwargs: what the Trainer gives every hook.
+        """
         self._mark_if_saving(state, control)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        """Mark a checkpoint that is about to be saved."""
+        """Mark a checkpoint that is about to be saved.
+
+        Args:
+            args, state, control, kwargs: what the Trainer gives every hook.
+        """
         self._mark_if_saving(state, control)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
-        """Log the metrics in `logs`. Nested ones become curves such as `eval/report/f1`."""
+        """Log the metrics in `logs`. Nested ones become curves such as `eval/report/f1`.
+
+        Args:
+            args, state, control, kwargs: what the Trainer gives every hook.
+            logs: the metrics, by name.
+        """
         if not (state.is_world_process_zero and logs):
             return
         writer = self._writer_for(args, state)
@@ -116,12 +134,20 @@ class Callback(TrainerCallback):  # type: ignore[misc]
         run_of(writer).flush_if_quick()
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        """Mark the checkpoint again, for what other callbacks have logged meanwhile."""
+        """Mark the checkpoint again, for what other callbacks have logged meanwhile.
+
+        Args:
+            args, state, control, kwargs: what the Trainer gives every hook.
+        """
         if state.is_world_process_zero:
             self._mark(state)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        """Close the writer. A later `evaluate` opens a new file in the same run."""
+        """Close the writer. A later `evaluate` opens a new file in the same run.
+
+        Args:
+            args, state, control, kwargs: what the Trainer gives every hook.
+        """
         self._training, self._evaluation = False, None
         if self.writer is not None:
             self.writer.close()

@@ -29,6 +29,7 @@ def model_of(package=pl, kill_at=None, lr=0.1):
             return loss
 
         def validation_step(self, batch):
+            self.log("val_by_batch", 1.0, on_step=True, on_epoch=False)
             self.log("val_loss", self.layer(batch).square().mean())
 
         def test_step(self, batch):
