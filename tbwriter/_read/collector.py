@@ -7,33 +7,13 @@ result's arrays uncopied.
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from tbwriter._format.arrays import Array
 from tbwriter._format.scalar_decoder import Points
+from tbwriter._read.point_buffer import PointBuffer
 from tbwriter._read.query import Query
+from tbwriter._read.rewinds import not_rewound
 from tbwriter._read.tag_sorter import TagSorter
 from tbwriter._series import Series
-
-
-class _Columns:
-    """The points of one tag."""
-
-    def __init__(self) -> None:
-        self._steps, self._values, self._times = bytearray(), bytearray(), bytearray()
-        self._dtype = np.dtype(np.float32)
-
-    def extend(self, steps: Array, values: Array, times: Array) -> None:
-        if values.dtype != self._dtype:
-            self._values = bytearray(np.frombuffer(self._values, self._dtype).astype(values.dtype))
-            self._dtype = values.dtype
-        self._steps += steps.data
-        self._values += values.data
-        self._times += times.data
-
-    def series(self) -> Series:
-        steps, times = np.frombuffer(self._steps, np.int64), np.frombuffer(self._times)
-        return Series(steps, np.frombuffer(self._values, self._dtype), times)
 
 
 class Collector:
@@ -49,7 +29,7 @@ class Collector:
         """`ids` is the decoder's growing list of tags, and `earlier` the last pass's `tags`."""
         self._query, self._sorter = query, TagSorter(ids, query.tags, earlier)
         self.tags = self._sorter.tags
-        self._columns: dict[str, _Columns] = defaultdict(_Columns)
+        self._columns: dict[str, PointBuffer] = defaultdict(PointBuffer)
 
     def add(self, points: Points, kept: Array | None) -> None:
         """`kept` says which of the points no restart abandoned; None for all."""
@@ -66,7 +46,7 @@ class Collector:
                 self._columns[tag].extend(steps, values, times)
             else:
                 found[tag] = Series(steps, values, times)
-        found |= {tag: columns.series() for tag, columns in self._columns.items()}
+        found |= {tag: Series(*columns.arrays()) for tag, columns in self._columns.items()}
         if self._query.tags.globs:  # one of them may have turned out to be a tag
             chosen = self._query.tags.among(self.tags)
             found = {tag: series for tag, series in found.items() if chosen.selects(tag)}
@@ -77,8 +57,5 @@ class Collector:
 
 def _rewound(series: Series) -> Series:
     """Apply the Rust loader's rule: a point removes earlier ones at the same or a higher step."""
-    lowest_later = np.minimum.accumulate(series.step[:0:-1])[::-1]
-    keep = np.append(series.step[:-1] < lowest_later, True)
-    if keep.all():
-        return series
-    return Series(series.step[keep], series.value[keep], series.wall_time[keep])
+    keep = not_rewound(series.step)
+    return series if keep.all() else series[keep]

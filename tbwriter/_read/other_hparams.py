@@ -68,8 +68,9 @@ def ray_params(event_file: str) -> dict[str, Any]:
     if (location := beside(event_file, "params.json")) is None:
         return {}
     try:
-        content = store_of(location).read_whole(location)
-        params = json.loads(content) if content.strip() else {}
+        if not (content := store_of(location).read_whole(location)).strip():
+            return {}
+        params = json.loads(content)
         if not isinstance(params, dict):
             raise BadValueError("it holds no JSON object")
         return plain_hparams(params)

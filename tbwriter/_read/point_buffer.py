@@ -26,9 +26,9 @@ class PointBuffer:
         if values.dtype.itemsize > self._dtype.itemsize:
             self._values = bytearray(np.frombuffer(self._values, self._dtype).astype(np.float64))
             self._dtype = np.dtype(np.float64)
-        self._steps += steps.astype(np.int64, copy=False).tobytes()
-        self._values += values.astype(self._dtype, copy=False).tobytes()
-        self._times += wall_times.astype(np.float64, copy=False).tobytes()
+        self._steps += np.ascontiguousarray(steps, np.int64).data
+        self._values += np.ascontiguousarray(values, self._dtype).data
+        self._times += np.ascontiguousarray(wall_times, np.float64).data
 
     def arrays(self) -> Columns:
         """Views of the steps, values and times. The buffer cannot grow while one of them lives."""
