@@ -11,6 +11,7 @@ SECTIONS = (
     "calls",
     "peers",
     "reading",
+    "big_logs",
     "costs",
     "probes",
     "features",

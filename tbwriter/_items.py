@@ -28,14 +28,25 @@ class _Logged:
 
 @dataclass(eq=False)
 class Histogram(_Logged):
-    """`value` has a row for each bucket: left edge, right edge, count."""
+    """One logged histogram.
+
+    Args:
+        tag, step, wall_time: under which name, and when, it was logged.
+        value: a row for each bucket: left edge, right edge, count.
+    """
 
     value: NDArray[np.float64] = field(repr=False)
 
 
 @dataclass(eq=False)
 class Image(_Logged):
-    """`encoded` is the PNG, GIF or JPEG file."""
+    """One logged image, or a video as a GIF. `value` decodes it when first used.
+
+    Args:
+        tag, step, wall_time: under which name, and when, it was logged.
+        encoded: the PNG, GIF or JPEG file.
+        width, height: in pixels, as the log states them.
+    """
 
     encoded: bytes = field(repr=False)
     width: int
@@ -61,7 +72,13 @@ class Image(_Logged):
 
 @dataclass(eq=False)
 class Audio(_Logged):
-    """`encoded` is the WAV file."""
+    """One logged clip. `value` decodes it when first used.
+
+    Args:
+        tag, step, wall_time: under which name, and when, it was logged.
+        encoded: the WAV file.
+        sample_rate: frames a second; NaN if the log does not tell.
+    """
 
     encoded: bytes = field(repr=False)
     sample_rate: float
@@ -79,14 +96,25 @@ class Audio(_Logged):
 
 @dataclass(eq=False)
 class Text(_Logged):
-    """`value` is a string, or for a table an array of them."""
+    """One logged text.
+
+    Args:
+        tag, step, wall_time: under which name, and when, it was logged.
+        value: a string, or for a table an array of them.
+    """
 
     value: str | NDArray[Any]
 
 
 @dataclass(eq=False)
 class Tensor(_Logged):
-    """Any other tensor. `plugin` tells PR curves and meshes from the rest."""
+    """Any other logged tensor.
+
+    Args:
+        tag, step, wall_time: under which name, and when, it was logged.
+        value: the array.
+        plugin: its dashboard, such as "pr_curves" or "mesh"; empty if the log names none.
+    """
 
     value: NDArray[Any] = field(repr=False)
     plugin: str

@@ -38,6 +38,11 @@ class Series:
     """The points of one tag, in the order written, as three arrays of equal length.
 
     A slice or a mask gives a `Series`, as in `series[-1000:]` and `series[series.step > 50]`.
+
+    Args:
+        step: the steps, as int64.
+        value: float32; float64 if any point was stored as a double or as a wide integer.
+        wall_time: seconds since 1970, as float64.
     """
 
     step: NDArray[np.int64]

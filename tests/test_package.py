@@ -83,6 +83,7 @@ def test_cartpole_learns(tmp_path):
 PAGES = (
     "writing",
     "reading",
+    "editing",
     "rl",
     "sweeps",
     "commands",

@@ -1,8 +1,8 @@
 """Write a clean copy of one run, or of the pieces of one job, as a single event file.
 
 The copy has no restart markers, as what they abandoned is left out. Its status records are the
-first and the last word of each attempt, and one that lists the pauses between the attempts, which
-readers would otherwise find between the files.
+first and the last word of each attempt, and one with what readers would otherwise tell from the
+files: the pauses between the attempts, and whether the latest one left no record.
 """
 
 import math
@@ -90,8 +90,10 @@ def _write(
         pieces[turn.piece].copy_to(file, turn, notes.record_for, described)
     hidden = file.finish()
     out.writelines(status_record(*report) for report in notes.last_reports())
-    if pauses := list(_pauses(pieces)):
-        out.write(status_record(time.time(), {"pauses": pauses}))
+    pauses, last = list(_pauses(pieces)), pieces[-1]
+    if pauses or notes.has_attempts:
+        unrecorded = last.passes.cursor.life(last.files).status == "unknown"
+        out.write(status_record(time.time(), {"pauses": pauses, "unrecorded": unrecorded}))
     return hidden
 
 
@@ -119,6 +121,10 @@ class _Notes:
             # A reader takes a position beyond its mark for the place of the mark itself.
             return checkpoint_record(mark._replace(ends={".": {self._name: 2**63 - 1}}))
         return frame(event.SerializeToString())
+
+    @property
+    def has_attempts(self) -> bool:
+        return any(self._first)
 
     def last_reports(self) -> list[Report]:
         return [report for token, report in self._merged.items() if report != self._first[token]]

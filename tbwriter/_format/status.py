@@ -32,6 +32,7 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     # Of the run
     "id": str,
     "role": str,
+    "unrecorded": bool,  # in a copy: whether the source's latest attempt left no record
     "pauses": list,  # in a copy: the start and the end of each, as no gap between files tells
     "changed_hparams": dict,
 }

@@ -59,7 +59,7 @@ def life_of(files: Iterable[FileFacts]) -> Life:
             last_times[writer] = outline.last_time
         if tokens := own.keys() - {""}:
             writers |= dict.fromkeys(tokens, writer)
-            is_known = True
+            is_known = not ("" in own and own[""].fields.get("unrecorded"))
         elif outline.resumed_at is not None:
             is_known = False
     reports = merged({}, (report for file in files for report in file.reports.values()))

@@ -15,8 +15,8 @@ from tbwriter._read.landmarks import WINDOW, Landmarks
 from tbwriter._read.point_buffer import Columns, PointBuffer
 from tbwriter._series import Series
 
-_GRID_POINTS_PER_POINT = 3  # at most; a finer grid spaces the result more evenly, and costs memory
-_FEWEST_AT_ONCE = 1536  # NumPy's cost for each call outweighs the work on fewer points
+_GRID_POINTS_PER_POINT = 2.25  # at most; a finer grid spaces the result more evenly, but is big
+_FEWEST_AT_ONCE = 768  # NumPy's cost for each call outweighs the work on fewer points
 _MOST_AT_ONCE = 1 << 15
 
 

@@ -223,3 +223,12 @@ def test_a_missing_file_of_the_projector_is_reported(tbwriter):
     Path("run/00001/default/tensors.tsv").unlink()
     assert "tensors.tsv" in tbwriter("copy run -o out", 1).err
     assert Path("out/projector_config.pbtxt").read_text().count("tensor_name") == 1
+
+
+def test_an_earlier_attempt_does_not_give_the_copy_its_status(tbwriter):
+    log("run", range(3), 1, status=True)
+    log("run", [2], 2, purge_step=2)
+    tbwriter("copy run -o out")
+    assert read_tb("out").status == read_tb("run").status == "unknown"
+    log("out", [2], 3, purge_step=2, status=True)
+    assert read_tb("out").status == "finished"

@@ -54,7 +54,7 @@ def test_of_too_many_spikes_the_largest_take_a_tenth():
 def test_the_rest_is_even_and_keeps_the_mean_of_a_skewed_loss(length):
     whole = series_of(np.random.default_rng(4).exponential(size=length))
     shown = thin(whole, 1000)
-    assert np.diff(shown.step).max() <= max(2, 1.7 * length / 1000)
+    assert np.diff(shown.step).max() <= max(2, 1.8 * length / 1000)
     assert shown.value.mean() == pytest.approx(1, abs=0.2)
     assert {0, length - 1, whole.value.argmin(), whole.value.argmax()} <= set(shown.step)
 

@@ -17,6 +17,7 @@ COMMANDS = (
     "tail",
     "check",
     "repair",
+    "copy",
     "convert",
 )
 
