@@ -17,6 +17,7 @@ if _typing.TYPE_CHECKING:
     from tbwriter._series import Damage, Run, Series
     from tbwriter._text.logs import read_monitor
     from tbwriter._write.writer import SummaryWriter
+    from tbwriter.integrations._patch import patch
 
 __version__ = "0.1.0"
 
@@ -38,6 +39,7 @@ __all__ = [
     "Tensor",
     "Text",
     "iter_events",
+    "patch",
     "read_monitor",
     "read_runs",
     "read_summaries",
@@ -62,6 +64,7 @@ _HOMES = {
     "_text.logs": ("read_monitor",),
     "_series": ("Damage", "Run", "Series"),
     "_write.writer": ("SummaryWriter",),
+    "integrations._patch": ("patch",),
 }
 
 if not _typing.TYPE_CHECKING:  # or a type checker would accept any misspelt name

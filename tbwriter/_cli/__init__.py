@@ -5,8 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from tbwriter._cli.output import printable
-from tbwriter._cli.parser import make_parser
+from tbwriter._cli.program import program_in, run_program
 from tbwriter._errors import Error
 
 _MISTAKE = 2  # 1 is for work that was done, and met damage
@@ -14,6 +13,10 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if program := program_in(sys.argv[1:] if argv is None else argv):
+        return run_program(program)
+    from tbwriter._cli.parser import make_parser  # it loads NumPy, which a program must not find
+
     arguments = make_parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
@@ -33,4 +36,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _tell(message: str) -> None:
+    from tbwriter._cli.output import printable
+
     print(f"tbwriter: {printable(message)}", file=sys.stderr)

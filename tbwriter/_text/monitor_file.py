@@ -18,14 +18,19 @@ from tbwriter._values import as_plain
 _ENDING = "monitor.csv"
 
 
+def monitor_path(filename: StrPath) -> str:
+    """The absolute path of the file that a directory, a prefix or a whole name stands for."""
+    name = as_local_path(filename, "filename", "a monitor appends to its file")
+    if os.path.isdir(name) or name.endswith(("/", os.sep)):
+        name = os.path.join(name, _ENDING)
+    elif not name.endswith(_ENDING):
+        name = f"{name}.{_ENDING}"
+    return os.path.abspath(name)
+
+
 class MonitorFile:
     def __init__(self, filename: StrPath, header: dict[str, Any], keywords: Sequence[str]) -> None:
-        name = as_local_path(filename, "filename", "a monitor appends to its file")
-        if os.path.isdir(name) or name.endswith(("/", os.sep)):
-            name = os.path.join(name, _ENDING)
-        elif not name.endswith(_ENDING):
-            name = f"{name}.{_ENDING}"
-        self._prefix = os.path.abspath(name).removesuffix(_ENDING)
+        self._prefix = monitor_path(filename).removesuffix(_ENDING)
         self._header = f"#{json.dumps(header)}\n"
         self._extras = list(keywords)
         self._empty = True

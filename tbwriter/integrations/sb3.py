@@ -11,9 +11,10 @@ from tbwriter._storage import StrPath, as_location, join, store_of
 from tbwriter._text.text_file import TextFile
 from tbwriter._write.writer import SummaryWriter, run_of
 from tbwriter.integrations._metrics import log_metrics
+from tbwriter.integrations._sb3_monitor import Monitor
 from tbwriter.integrations._sb3_progress import Progress, follow_models
 
-__all__ = ["OutputFormat", "configure"]
+__all__ = ["Monitor", "OutputFormat", "configure"]
 
 _MEDIA = (sb3.Video, sb3.Image, sb3.Figure, sb3.HParam)
 _FILES = {"log": "log.txt", "csv": "progress.csv", "json": "progress.json"}

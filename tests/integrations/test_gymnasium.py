@@ -275,6 +275,15 @@ def test_a_monitor_can_be_made_again_from_its_spec():
     assert isinstance(gym.make(Monitor(gym.make("CartPole-v1")).spec), Monitor)
 
 
+def test_wrappers_made_from_a_spec_share_the_writer_and_its_steps(writer):
+    env = NormalizeReward(Monitor(gym.make("CartPole-v1"), writer=writer))
+    again = gym.make(env.spec)
+    lengths = [play(each, seed=0)["l"] for each in (env, again, gym.make(again.spec), env)]
+    assert [step for step, _ in curve(writer, "score")] == np.cumsum(lengths).tolist()
+    filmed = VideoRecorder(gym.make("CartPole-v1", render_mode="rgb_array"), writer, bool)
+    assert gym.make(NormalizeReward(filmed).spec).env._writer is writer
+
+
 def test_close_completes_a_row_that_a_full_disk_cut(tmp_path):
     file = MonitorFile(tmp_path, {"t_start": 0}, ())
     with disk_holds(os.path.getsize(file.path) + 10), pytest.raises(OSError, match="too large"):

@@ -17,4 +17,5 @@ NAMES = (
     "repair",
     "copy",
     "convert",
+    "run",
 )

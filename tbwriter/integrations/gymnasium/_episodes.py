@@ -50,6 +50,7 @@ class EpisodeRecorder:
         return [episode[0] for episode in self._finished()]
 
     def get_episode_lengths(self) -> list[int]:
+        """Each episode's number of steps."""
         return [episode[1] for episode in self._finished()]
 
     def get_episode_times(self) -> list[float]:

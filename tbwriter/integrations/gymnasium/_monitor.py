@@ -1,5 +1,7 @@
 """`Monitor`, for one environment."""
 
+import sys
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,15 +9,23 @@ import gymnasium
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
-from tbwriter._errors import BadTypeError, StateError
+from tbwriter._errors import BadTypeError, StateError, warn
 from tbwriter._storage import StrPath
 from tbwriter._values import PLAIN_NUMBERS
 from tbwriter._write.writer import SummaryWriter
+from tbwriter.integrations._env_spec import SharedArguments
 from tbwriter.integrations.gymnasium._episodes import EpisodeRecorder, add_reward, components
+
+_UNDER_SB3 = (
+    "Stable-Baselines3 does not recognise this monitor, so the returns that it reports may be "
+    "those after wrappers have changed the rewards; use tbwriter.integrations.sb3.Monitor"
+)
 
 
 class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, EpisodeRecorder):
     """Records each episode's return, length and time, and sets `info["episode"]` at its end.
+
+    With Stable-Baselines3, use `tbwriter.integrations.sb3.Monitor`.
 
     Args:
         env: the environment. Wrap it before any wrapper that changes rewards.
@@ -26,6 +36,8 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Epis
         writer: also log each episode's score and length to TensorBoard.
         step_interval: also log the reward and the steps per second every so many steps.
     """
+
+    _has_warned = False
 
     def __init__(
         self,
@@ -49,7 +61,7 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Epis
             "writer": writer,
             "step_interval": step_interval,
         }
-        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments)  # for `spec`
+        self._saved_kwargs = SharedArguments(arguments)
         self._set_up(env.unwrapped.spec, **arguments)
         self._running = False
         self._earlier_steps = 0
@@ -60,6 +72,15 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Epis
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        """Begin an episode.
+
+        Args:
+            seed: for the environment.
+            options: for the environment. They must have each of the `reset_keywords`.
+        """
+        if not self._has_warned and _is_called_by_sb3():
+            self._has_warned = True
+            warn(_UNDER_SB3)
         self._reset_values = self._check_reset(self._running and self._length, seed, options)
         result = self.env.reset(seed=seed, options=options)
         self._earlier_steps += self._length
@@ -67,6 +88,11 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Epis
         return result
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        """Take a step. If it ends the episode, its info has `"episode"`.
+
+        Args:
+            action: for the environment.
+        """
         if not self._running:
             raise StateError("step needs a reset first: the episode is over, or has not begun")
         result = self.env.step(action)
@@ -92,13 +118,23 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Epis
         return result
 
     def get_total_steps(self) -> int:
+        """The number of steps in all episodes, the running one included."""
         return self._earlier_steps + self._length
 
     def close(self) -> None:
+        """Close the environment and the file, and flush the writer."""
         try:
             super().close()
         finally:
             self._close_outputs()
+
+
+def _is_called_by_sb3() -> bool:
+    """A wrapper cannot see what wraps it, except on the stack."""
+    return "stable_baselines3" in sys.modules and any(
+        frame.f_globals.get("__name__", "").startswith("stable_baselines3.")
+        for frame, _ in traceback.walk_stack(None)
+    )
 
 
 def _all_done(terminated: Any, truncated: Any) -> bool:

@@ -75,6 +75,12 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        """Begin an episode in each environment.
+
+        Args:
+            seed: an integer, or one for each environment.
+            options: for the environments. A `"reset_mask"` among them says which are reset.
+        """
         # Read the mask first: the environment removes it from the options.
         mask = np.ones(self.num_envs, bool) & (options or {}).get("reset_mask", True)
         values = self._check_reset((mask & (self._lengths > 0)).any(), seed, options)
@@ -89,6 +95,11 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
         return result
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        """Take a step in each environment. If episodes end, the info has `"episode"`.
+
+        Args:
+            actions: one for each environment.
+        """
         if not self._started or (self._mode is AutoresetMode.DISABLED and not self._running.all()):
             waiting = np.flatnonzero(~self._running).tolist()
             raise StateError(f"step needs a reset first, of the environments {waiting}")
@@ -114,9 +125,15 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
         return observations, rewards, terminations, truncations, info
 
     def get_total_steps(self) -> int:
+        """The number of steps of all environments, without those that only reset one."""
         return self._total_steps
 
     def close(self, **kwargs: Any) -> None:
+        """Close the environments and the file, and flush the writer.
+
+        Args:
+            kwargs: for the vector environment's `close`.
+        """
         try:
             super().close(**kwargs)
         finally:

@@ -10,6 +10,7 @@ from gymnasium.utils import RecordConstructorArgs
 from tbwriter._errors import BadTypeError, BadValueError, require
 from tbwriter._values import as_count
 from tbwriter._write.writer import SummaryWriter, run_of
+from tbwriter.integrations._env_spec import SharedArguments
 
 
 class VideoRecorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -17,6 +18,12 @@ class VideoRecorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
 
     Steps count from 0, or from the writer's `purge_step`. A video runs on across episodes, and
     `close` logs an unfinished one.
+
+    Args:
+        env: one environment, with `render_mode="rgb_array"`.
+        writer: where the videos go.
+        record_video_trigger: given a step's number, says whether a video begins there.
+        video_length: the number of frames, one for each step.
     """
 
     def __init__(
@@ -34,12 +41,8 @@ class VideoRecorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
             )
         require("PIL", "images")
         super().__init__(env)
-        RecordConstructorArgs.__init__(
-            self,
-            _disable_deepcopy=True,
-            writer=writer,
-            record_video_trigger=record_video_trigger,
-            video_length=video_length,
+        self._saved_kwargs = SharedArguments(
+            writer=writer, record_video_trigger=record_video_trigger, video_length=video_length
         )
         self._writer, self._trigger = writer, record_video_trigger
         self._length = as_count(video_length, "video_length")
@@ -47,6 +50,11 @@ class VideoRecorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         self._frames: list[Any] = []
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        """Take a step, and a frame before it if a video is being recorded.
+
+        Args:
+            action: for the environment.
+        """
         # Each frame shows the state in which an action is taken, so there is one for each step.
         if self._frames or self._trigger(self._step):
             if not self._frames:
@@ -58,6 +66,7 @@ class VideoRecorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         return self.env.step(action)
 
     def close(self) -> None:
+        """Log an unfinished video, flush the writer and close the environment."""
         try:
             if self._frames:
                 self._log_video()

@@ -1,0 +1,68 @@
+"""What `tensorboardX` hands out under the patch."""
+
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from tbwriter._write.options import DEFAULT_FLUSH_SECS
+from tbwriter._write.writer import run_of
+from tbwriter.integrations import tensorboardx as base
+from tbwriter.integrations._patch.lenient import (
+    LenientFileWriter,
+    lenient,
+    literal_location,
+    usable_flush_secs,
+)
+
+
+@lenient
+class SummaryWriter(base.SummaryWriter):
+    """`tbwriter.integrations.tensorboardx.SummaryWriter`, made to accept all that theirs does."""
+
+    _tbwriter_strict = base.SummaryWriter
+    _tbwriter_original: type | None = None
+
+    def __init__(
+        self,
+        logdir: Any = None,
+        comment: str | None = "",
+        purge_step: int | None = None,
+        max_queue: int = 10,
+        flush_secs: float | None = DEFAULT_FLUSH_SECS,
+        filename_suffix: str | None = "",
+        write_to_disk: bool = True,
+        log_dir: Any = None,
+        comet_config: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        given = log_dir if logdir is None else logdir
+        location, seconds = literal_location(given), usable_flush_secs(flush_secs)
+        comment = "" if location else comment
+        super().__init__(
+            *(location, comment, purge_step, max_queue, seconds, filename_suffix, write_to_disk),
+            comet_config=comet_config,
+            **kwargs,
+        )
+        if location and kwargs.get("ranks") != "each":
+            self.logdir = given  # a `Path` stays one
+
+    def _tbwriter_file_writer(self) -> LenientFileWriter:
+        return _FileWriter(self, str(self.logdir))
+
+    def _get_comet_logger(self) -> Any:  # the original's methods call it
+        from tensorboardX.comet_utils import CometLogger  # type: ignore[import-not-found]
+
+        return CometLogger({"disabled": True})
+
+
+class _FileWriter(LenientFileWriter):
+    """As in tensorboardX, `use_metadata` also holds for what goes straight to the file writer."""
+
+    def __init__(self, owner: SummaryWriter, log_dir: str) -> None:
+        super().__init__(run_of(owner), log_dir)
+        self._owner = weakref.ref(owner)
+
+    def add_event(self, event: Any, step: Any = None, walltime: float | None = None) -> None:
+        if (owner := self._owner()) is not None:
+            step, walltime = owner._tbwriter_moment(step, walltime)  # noqa: SLF001
+        super().add_event(event, step, walltime)

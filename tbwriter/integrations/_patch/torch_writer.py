@@ -1,0 +1,64 @@
+"""What `torch.utils.tensorboard` hands out under the patch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tbwriter._write import writer as base
+from tbwriter._write.curves import leaves_of
+from tbwriter._write.options import DEFAULT_FLUSH_SECS
+from tbwriter.integrations._patch.lenient import (
+    LenientFileWriter,
+    lenient,
+    literal_location,
+    usable_flush_secs,
+)
+from tbwriter.integrations._sessions import add_session
+
+
+@lenient
+class SummaryWriter(base.SummaryWriter):
+    """`tbwriter.SummaryWriter`, where it accepts all that torch's does and means the same."""
+
+    _tbwriter_strict = base.SummaryWriter
+    _tbwriter_original: type | None = None
+
+    def __init__(
+        self,
+        log_dir: Any = None,
+        comment: str = "",
+        purge_step: int | None = None,
+        max_queue: int = 10,
+        flush_secs: float = DEFAULT_FLUSH_SECS,
+        filename_suffix: str = "",
+        **options: Any,
+    ) -> None:
+        location, seconds = literal_location(log_dir), usable_flush_secs(flush_secs)
+        comment = "" if location else comment
+        super().__init__(
+            location, comment, purge_step, max_queue, seconds, filename_suffix, **options
+        )
+        if location and options.get("ranks") != "each":
+            self.log_dir = log_dir  # a `Path` stays one
+
+    def add_hparams(
+        self,
+        hparam_dict: Any,
+        metric_dict: Mapping[Any, Any] | None = None,
+        hparam_domain_discrete: Mapping[str, Sequence[Any]] | None = None,
+        run_name: str | None = None,
+        global_step: Any = None,
+    ) -> None:
+        """Add a session to the HParams dashboard, in a sub-run.
+
+        Args:
+            hparam_dict: the hyperparameters.
+            metric_dict: a number for each tag.
+            hparam_domain_discrete: has no effect; the dashboard finds the values that occur.
+            run_name: the sub-run; by default the time.
+            global_step: the step of the metrics; by default 0.
+        """
+        metrics = leaves_of({} if metric_dict is None else metric_dict, "metric_dict")
+        add_session(self, hparam_dict, metrics, run_name, global_step)
+
+    def _tbwriter_file_writer(self) -> LenientFileWriter:
+        return LenientFileWriter(self._tbwriter_run, str(self.log_dir))
