@@ -1,28 +1,91 @@
-"""This process's rank in a distributed job, found without importing any framework."""
+"""This process's rank in a distributed job, found without importing any framework.
+
+The innermost launcher knows best: `srun` or `mpiexec` often starts `torchrun` or Lightning.
+"""
 
 import os
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from tbwriter._errors import BadValueError
+from tbwriter._errors import BadValueError, StateError
+
+_MPI_RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK")
+_TASK_RANKS = ("PMIX_RANK", "SLURM_PROCID")  # independent seeds under one `srun` have them too
+_OUTER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_NTASKS")
 
 
-def mpi_rank(variables: Sequence[str] = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "RANK")) -> int:
-    """The rank in the first of `variables` that is set, else that of an imported mpi4py, else 0."""
+class OnLaterNode(NamedTuple):
+    """A rank above 0 whose number is not known yet. Lightning does not say how big a node is."""
+
+    node: int
+    local_rank: int
+
+
+def job_rank(*, tasks: bool = True) -> int | OnLaterNode:
+    """With `tasks`, a scheduler's tasks count as ranks."""
+    outer = (*_MPI_RANKS, *_TASK_RANKS) if tasks else _MPI_RANKS
+    for source in (_torch_rank, _jax_rank, lambda: _rank_in(["RANK"])):
+        if (rank := source()) is not None:
+            return rank
+    return _launched_rank(_rank_in(outer))
+
+
+def numbered_rank() -> int:
+    """The rank, for a name that no other process of the job may have."""
+    if isinstance(rank := job_rank(), OnLaterNode):
+        raise StateError(
+            f'ranks="each" cannot know the rank yet: this is node {rank.node}, and the launcher '
+            "has set no RANK. Make the writer once torch.distributed is initialised, as in a "
+            "Lightning module's setup(), or launch with torchrun"
+        )
+    return rank
+
+
+def _torch_rank() -> int | None:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        return int(distributed.get_rank())
+    return None
+
+
+def _jax_rank() -> int | None:
+    """Asked any earlier, JAX would start alone, and refuse `jax.distributed.initialize`."""
+    is_initialized = getattr(sys.modules.get("jax.distributed"), "is_initialized", None)
+    if is_initialized is not None and is_initialized():
+        return int(sys.modules["jax"].process_index())
+    return None
+
+
+def _launched_rank(outer: int | None) -> int | OnLaterNode:
+    """Lightning's launcher gives a node and a local rank, and its first process only the node."""
+    node, local_rank = _number("NODE_RANK"), _number("LOCAL_RANK")
+    outer = _mpi4py_rank() if outer is None else outer
+    if outer is not None:
+        size = _number("WORLD_SIZE")
+        outer_started_all = size is None or size in map(_number, _OUTER_SIZES)
+        if node is None or local_rank is None or outer_started_all:
+            return outer
+    return OnLaterNode(node, local_rank or 0) if node else local_rank or 0
+
+
+def _mpi4py_rank() -> int | None:
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is None or not mpi.Is_initialized() or mpi.Is_finalized():
+        return None
+    return int(mpi.COMM_WORLD.Get_rank()) or None  # a process without MPI is rank 0 too
+
+
+def _rank_in(variables: Sequence[str]) -> int | None:
     for variable in variables:
         if text := os.environ.get(variable, "").strip():
             if not text.isdecimal():
                 raise BadValueError(f"the environment variable {variable}={text!r} is not a rank")
             return int(text)
-    mpi = sys.modules.get("mpi4py.MPI")
-    if mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized():
-        return int(mpi.COMM_WORLD.Get_rank())
-    return 0
+    return None
 
 
-def job_rank() -> int:
-    """The rank under the innermost launcher: `srun` or `mpiexec` often starts `torchrun`."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is not None and distributed.is_available() and distributed.is_initialized():
-        return int(distributed.get_rank())
-    return mpi_rank(("RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID"))
+def _number(variable: str) -> int | None:
+    """Scripts set `LOCAL_RANK=-1` to say that there is none."""
+    text = os.environ.get(variable, "").strip()
+    return int(text) if text.isdecimal() else None

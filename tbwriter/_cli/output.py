@@ -15,6 +15,7 @@ from tbwriter._passwords import hide_passwords
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import store_of
 from tbwriter._storage.disk import draft_beside, make_directory, whole_file
+from tbwriter._text.console import encodable
 
 _Item = TypeVar("_Item")
 _FORBIDDEN = r'[\0<>:"\\|?*]' if sys.platform == "win32" else r"\0"  # in a file's name
@@ -23,8 +24,7 @@ _FORBIDDEN = r'[\0<>:"\\|?*]' if sys.platform == "win32" else r"\0"  # in a file
 def printable(text: str) -> str:
     """Escape what a terminal would act on, or could not print, and hide passwords."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in hide_passwords(text))
-    encoding = sys.stdout.encoding or "utf-8"
-    return shown.encode(encoding, "backslashreplace").decode(encoding)
+    return encodable(shown)
 
 
 def counted(number: int, noun: str) -> str:

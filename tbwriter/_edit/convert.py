@@ -1,32 +1,26 @@
 """Turn progress tables and monitor files into event files."""
 
-import contextlib
+import ast
+import json
 import os
-import re
+from collections import defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tbwriter._edit import table_layouts as layouts
 from tbwriter._errors import BadValueError, missing_key, warn
 from tbwriter._experiment.scores import LENGTH_TAG, Scores, ScoreStatistics
 from tbwriter._format.arrays import Array
 from tbwriter._read.discovery import find_folders
-from tbwriter._storage import file_names, join, natural_key, store_of
+from tbwriter._signals import ignoring
+from tbwriter._storage import store_of
 from tbwriter._text.logs import is_monitor_file, merge_monitors, monitor_files, read_progress
+from tbwriter._text.table import as_column
 from tbwriter._values import as_steps
-from tbwriter._write.any_value import add_any
+from tbwriter._write.any_value import add_any, leaves
 from tbwriter._write.writer import SummaryWriter
-
-_PROGRESS = re.compile(r"progress(.*)\.(csv|json)", re.IGNORECASE)
-_STEP_KEYS = (
-    "total_timesteps",
-    "time/total_timesteps",
-    "misc/total_timesteps",
-    "total/steps",
-    "global_step",
-    "step",
-)
 
 
 class TextLogs(NamedTuple):
@@ -37,6 +31,7 @@ class TextLogs(NamedTuple):
     step_source: str
     episodes: dict[str, Array]
     t_start: float | None
+    hparams: dict[str, Any]
 
 
 def find_text_logs(root: str) -> dict[str, tuple[str | None, list[str]]]:
@@ -45,22 +40,18 @@ def find_text_logs(root: str) -> dict[str, tuple[str | None, list[str]]]:
         return {".": (None, [root]) if is_monitor_file(root) else (root, [])}
     runs: dict[str, tuple[str | None, list[str]]] = {}
     for name, folder in find_folders(root, _is_text_log).items():
-        tables: dict[str, str] = {}
-        for file in sorted(file_names(folder), key=natural_key, reverse=True):
-            match, path = _PROGRESS.fullmatch(file), join(folder, file)
-            if match and (match[1] not in tables or _size(path)):
-                tables[match[1]] = path  # a CSV file with any content replaces its JSON twin
+        tables = layouts.tables_in(folder)
         own, monitors = tables.pop("", None), monitor_files(folder)
         if own or monitors:
             runs[name] = own, monitors
-        for suffix, table in sorted(tables.items()):  # other ranks, and backups
-            runs[os.path.normpath(f"{name}/progress{suffix}")] = table, []
+        for sub_run, table in tables.items():  # other ranks, backups, and other programs' tables
+            runs[os.path.normpath(f"{name}/{sub_run}")] = table, []
     return runs
 
 
 def read_text_logs(table: str | None, monitors: list[str], step_key: str | None) -> TextLogs:
     start, episodes = merge_monitors(monitors) if monitors else (None, {})
-    columns = read_progress(table, as_json=table.lower().endswith(".json")) if table else {}
+    columns, hparams = _read_table(table) if table else ({}, {})
     for name, column in columns.items():
         if (
             column.dtype.kind == "O"
@@ -69,27 +60,27 @@ def read_text_logs(table: str | None, monitors: list[str], step_key: str | None)
         ):
             warn(f"{table}: {name!r} has text among its numbers, which is logged as text")
     rows = len(next(iter(columns.values()), ()))
-    key = step_key or next((key for key in _STEP_KEYS if key in columns), None)
+    key = step_key or layouts.step_column(columns)
     if key is None or not rows:
-        return TextLogs(columns, np.arange(1, rows + 1), "row number", episodes, start)
+        return TextLogs(columns, np.arange(1, rows + 1), "row number", episodes, start, hparams)
     if key not in columns:
         raise missing_key("column", key, columns, str(table))
     steps = columns[key]
-    if steps.dtype.kind not in "if" or (steps[np.isfinite(steps)] % 1).any():
+    if not layouts.is_whole(steps):
         raise BadValueError(f"the column {key!r} of {table} is not whole numbers; see --step-key")
     known = np.isfinite(steps)
     if not known.all():
         warn(f"{table}: skipped {rows - known.sum()} rows that have no {key!r}")
     columns = {name: column[known] for name, column in columns.items()}
-    return TextLogs(
-        columns, as_steps(steps[known], f"the column {key!r} of {table}"), key, episodes, start
-    )
+    steps = as_steps(steps[known], f"the column {key!r} of {table}")
+    return TextLogs(columns, steps, key, episodes, start, hparams)
 
 
 def write_run(logs: TextLogs, directory: str) -> str:
     """Return a line that says what went into the run."""
     notes = [f"{len(logs.steps)} rows by {logs.step_source}"] if logs.progress else []
     with SummaryWriter(directory) as writer:
+        writer.add_hparams(logs.hparams)
         for name, column in logs.progress.items():
             _add_column(writer, name or "index", column, logs.steps, None)
         if logs.episodes:
@@ -100,13 +91,51 @@ def write_run(logs: TextLogs, directory: str) -> str:
 
 
 def _is_text_log(name: str) -> bool:
-    return is_monitor_file(name) or bool(_PROGRESS.fullmatch(name))
+    return is_monitor_file(name) or layouts.is_table_name(name)
 
 
-def _size(location: str) -> int:
-    with contextlib.suppress(OSError), store_of(location).open(location) as (_, size):
-        return size
-    return 0
+def _read_table(table: str) -> tuple[dict[str, Array], dict[str, Any]]:
+    """The columns, with one for each nested metric, and the hyperparameters."""
+    columns = read_progress(table, as_json=table.lower().endswith((".json", ".jsonl")))
+    if len(names := dict.fromkeys(map(str.strip, columns))) == len(columns):
+        columns = dict(zip(names, columns.values(), strict=True))  # Ultralytics pads them
+    hparams = {}
+    if "training_iteration" in columns and isinstance(columns.get("config", [None])[0], dict):
+        hparams = columns.pop("config")[0]  # Ray repeats them in every row
+    return layouts.with_validation_apart(table, _unnested(columns)), hparams
+
+
+def _unnested(columns: Mapping[str, Array]) -> dict[str, Array]:
+    flat = {name: column for name, column in columns.items() if column.dtype.kind != "O"}
+    rows = len(next(iter(columns.values()), ()))
+    cells: dict[str, list[Any]] = defaultdict(lambda: [None] * rows)
+    for name in [name for name in columns if name not in flat]:
+        for row, cell in enumerate(columns[name]):
+            for tag, value in leaves([(name, _as_mapping(cell))]):
+                if value is not None:
+                    if tag in flat:  # some rows have it nested, and others do not
+                        cells[tag] = flat.pop(tag).tolist()
+                    cells[tag][row] = value
+    return flat | {tag: as_column(column) for tag, column in cells.items()}
+
+
+def _as_mapping(cell: Any) -> Any:
+    """A CSV file holds a mapping as JSON or as Python prints it. Any other cell is unchanged."""
+    if isinstance(cell, str) and cell.startswith("{"):
+        for parse in (json.loads, _python_literal):
+            with ignoring(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                if isinstance(mapping := parse(cell), dict):
+                    return mapping
+    return cell
+
+
+def _python_literal(text: str) -> Any:
+    return ast.literal_eval(_NumbersByName().visit(ast.parse(text, mode="eval")))
+
+
+class _NumbersByName(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return ast.Constant(float(node.id)) if node.id in ("nan", "inf") else node
 
 
 def _add_episodes(

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -23,6 +24,7 @@ from tbwriter._storage import (
     join,
     store_of,
 )
+from tbwriter._text.console import encodable
 from tbwriter._write.comebacks import Comeback
 from tbwriter._write.writer import SummaryWriter, run_of
 
@@ -112,6 +114,9 @@ def _wanted_path(
     now = time.localtime()
     tag = "" if tag is None else str(tag)
     leaf = run_name(time.strftime("%H.%M", now), str(name), hparams, tag, name_keys)
+    if not store_of(root).remote:  # under a locale that is not UTF-8, a path may lack letters
+        encoding = sys.getfilesystemencoding()
+        leaf = leaf.encode(encoding, "replace").decode(encoding).replace("?", "_")
     return join(join(root, time.strftime("%Y-%m-%d", now)), leaf)
 
 
@@ -121,10 +126,10 @@ def _start(root: str, path: str, hparams: dict[str, Any], options: dict[str, Any
             'start_run needs an id for ranks="each", since ranks cannot agree on a dated name; '
             'pass id=, or use ranks="zero"'
         )
-    if options.get("ranks") == "zero" and (rank := job_rank()) != 0:
+    if options.get("ranks") == "zero" and job_rank() != 0:
         # Rank 0 may have got another minute or a numbered name, and this one may be another job's.
         folder, leaf = os.path.split(path)
-        own = run_name("", leaf, {}, f"rank{rank} {os.urandom(8).hex()}", None)
+        own = run_name("", leaf, {}, f"silent rank {os.urandom(8).hex()}", None)
         return SummaryWriter(join(folder, own), **options)
     store = store_of(path)
     path = store.create_unique(path)
@@ -166,5 +171,5 @@ def _begin(writer: SummaryWriter, root: str, hparams: dict[str, Any]) -> None:
     writer.add_hparams(hparams)
     writer.flush()
     logdir = os.path.join(os.curdir, root) if not root or root.startswith(("-", "~")) else root
-    print(f"Logging to {hide_passwords(writer.log_dir)}")
-    print(f"Watch with: tensorboard --logdir {shlex.quote(hide_passwords(logdir))}")
+    print(encodable(f"Logging to {hide_passwords(writer.log_dir)}"))
+    print(encodable(f"Watch with: tensorboard --logdir {shlex.quote(hide_passwords(logdir))}"))

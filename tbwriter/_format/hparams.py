@@ -7,6 +7,7 @@ a single one would fix the columns of every run in the log directory.
 
 import json
 import math
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -17,13 +18,14 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 
 from tbwriter._errors import BadTypeError, BadValueError, Error
 from tbwriter._format.tensors import make_tensor
-from tbwriter._format.trees import check_tree, is_list, opened
-from tbwriter._limits import check_nesting
+from tbwriter._format.trees import check_tree, is_list, is_only_described, opened
+from tbwriter._limits import check_nesting, shape_of
 from tbwriter._signals import ignoring, reraise_interrupt
 from tbwriter._values import as_plain, brief
 
 HPARAMS_TAG = "_hparams_/session_start_info"
 _TYPED_PREFIX = "tbwriter.hparams.v1 "
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}")
 
 
 def plain_hparams(hparams: Any) -> dict[str, Any]:
@@ -57,11 +59,23 @@ def _plain(value: Any, where: str, depth: int) -> Any:
         return [_plain(item, where, depth + 1) for item in value]
     if isinstance(value, int | float):  # a subclass
         return int(value) if isinstance(value, int) else float(value)
+    if is_only_described(value):
+        dtype = getattr(value, "dtype", "object")
+        name = getattr(dtype, "name", str(dtype).removeprefix("torch."))
+        return f"array(shape={shape_of(value)}, dtype={name})"
     with ignoring(Error):  # what is no plain array becomes text
         plain = value.to_dict() if hasattr(value, "iloc") else as_plain(value)  # pandas
         if plain is not value:
             return _plain(plain, where, depth)
-    return _plain(str(value), where, depth)
+    return _plain(_steady_text(value), where, depth)
+
+
+def _steady_text(value: Any) -> str:
+    """Text that is the same in every process: it has no address, and a set's items are sorted."""
+    if isinstance(value, set | frozenset) and value:
+        items = (_ADDRESS.sub("", repr(item)) for item in value)
+        return "{" + ", ".join(sorted(items, key=lambda text: (len(text), text))) + "}"
+    return _ADDRESS.sub("", str(value))
 
 
 def hparams_value(hparams: Mapping[str, Any], wall_time: float) -> Summary.Value:

@@ -8,6 +8,7 @@ from typing import Any
 from tbwriter._limits import MAX_NESTING, MAX_TEXT_BYTES, bytes_of, check_size, count_of, utf8_size
 
 _ITEM_BYTES = 16  # about what a number takes as text
+_MOST_VALUES = 1024  # of an array that is spelt out
 
 
 def opened(value: Any) -> Any:
@@ -23,6 +24,13 @@ def is_list(value: Any) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, str | bytes | range)
 
 
+def is_only_described(value: Any) -> bool:
+    """Whether it is an array that is too big to spell out, or a tensor that has no data."""
+    if isinstance(value, type) or not hasattr(value, "__array__"):
+        return False
+    return count_of(value) > _MOST_VALUES or getattr(value, "is_meta", False) is True
+
+
 def check_tree(tree: Any, what: str) -> None:
     """Refuse a tree that would be too long as text. A branch counts as often as it occurs."""
     check_size(what, _size(tree, {}, 0), MAX_TEXT_BYTES, f"bytes, at {_ITEM_BYTES} for each item")
@@ -36,6 +44,8 @@ def _size(value: Any, known: dict[int, tuple[int, Any]], depth: int) -> int:
         return utf8_size(value)
     if isinstance(value, bytes):
         return len(value)
+    if is_only_described(value):
+        return 0
     if hasattr(value, "__array__") and not isinstance(value, type):
         return max(count_of(value) * _ITEM_BYTES, bytes_of(value))
     if id(value) in known:

@@ -24,6 +24,14 @@ def read_progress(location: str, *, as_json: bool) -> dict[str, Array]:
     return {name: as_column(cells) for name, cells in table.columns.items()}
 
 
+def read_rows(location: str) -> list[dict[str, Any]]:
+    """The rows of a CSV file, with `None` for an empty cell."""
+    table = _read_table(location, as_json=False)
+    table.report(location)
+    rows = zip(*table.columns.values(), strict=True)
+    return [dict(zip(table.columns, row, strict=True)) for row in rows]
+
+
 def read_monitor(path: StrPath) -> dict[str, Array]:
     """Read the episodes of a monitor file, or of all those in a directory, merged by time.
 

@@ -1,14 +1,15 @@
 """Add rows to a `progress.csv`, whose columns grow with the keys that are logged."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 from tbwriter._errors import BadValueError
+from tbwriter._storage import StrPath
 from tbwriter._text import dialects, strict
 from tbwriter._text.encoding import decode, split_lines
-from tbwriter._text.text_file import TextFile, encode
+from tbwriter._text.text_file import TextFile, absolute_path, encode
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,24 @@ class Header:
         return self if needed == self else needed
 
 
-def take_over(file: TextFile) -> Header:
+class ProgressFile:
+    """It touches no file until the first `append`, which may have no rows."""
+
+    def __init__(self, filename: StrPath, *, resume: bool) -> None:
+        self.path, self._resume = absolute_path(filename), resume
+        self.header: Header | None = None
+        self._file: TextFile | None = None
+
+    def append(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Add all of them or none. A new key rewrites the file."""
+        self._file = self._file or TextFile(self.path, resume=self._resume)
+        known, self.header = self.header, None  # after an error, only the file can tell
+        if self._file.was_touched() or known is None:  # by another logger on the directory, say
+            known = _take_over(self._file)
+        self.header = _append(self._file, known, rows) if rows else known
+
+
+def _take_over(file: TextFile) -> Header:
     """Read the header of a file that others may have written, and set aside a cut-off last row."""
     header, rows, cut_off = _read(file)
     if cut_off:
@@ -38,20 +56,15 @@ def take_over(file: TextFile) -> Header:
     return header
 
 
-def append_row(file: TextFile, header: Header | None, values: Mapping[str, Any]) -> Header:
-    """`header` is what the last call returned, if it is known. A new one rewrites the file."""
-    if file.was_touched() or header is None:  # by another logger on the same directory, say
-        header = take_over(file)
-    if not values:
-        return header
-    needed = header.widened(values)
-    row = strict.format_row(needed.names, map(values.get, needed.names))
+def _append(file: TextFile, header: Header, rows: Sequence[Mapping[str, Any]]) -> Header:
+    needed = reduce(Header.widened, rows, header)
+    text = "".join(strict.format_row(needed.names, map(row.get, needed.names)) for row in rows)
     if needed == header:
-        file.append(row)
+        file.append(text)
     else:
         padding = b"," * (len(needed.cells) - len(header.cells)) + b"\n"
-        rows = [old.rstrip(b"\r\n") + padding for old in _read(file)[1]]
-        _rewrite(file, needed, [*rows, encode(row)])
+        earlier = [old.rstrip(b"\r\n") + padding for old in _read(file)[1]]
+        _rewrite(file, needed, [*earlier, encode(text)])
     return needed
 
 

@@ -17,12 +17,10 @@ from tbwriter._storage.disk import whole_file
 class TextFile:
     def __init__(self, filename: StrPath, *, resume: bool) -> None:
         """Without `resume`, an earlier `progress.csv` becomes `progress.1.csv`, and so on."""
-        name = as_local_path(filename, "filename", "the logger appends to its files")
-        self.path = path = Path(name).absolute()
+        self.path = path = absolute_path(filename)
         path.parent.mkdir(parents=True, exist_ok=True)
-        if not resume and path.is_file() and path.stat().st_size:
-            backups = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(1))
-            path.rename(next(backup for backup in backups if not os.path.lexists(backup)))
+        if not resume:
+            back_up(path)
         path.touch()
         self._as_left: tuple[int, int] | None = None
 
@@ -50,6 +48,16 @@ class TextFile:
         with self.path.open("a+b") as file:
             file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
             return file.read() in (b"", b"\n", b"\r")
+
+
+def absolute_path(filename: StrPath) -> Path:
+    return Path(as_local_path(filename, "filename", "the logger appends to its files")).absolute()
+
+
+def back_up(path: Path) -> None:
+    if path.is_file() and path.stat().st_size:
+        backups = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(1))
+        path.rename(next(backup for backup in backups if not os.path.lexists(backup)))
 
 
 def append_whole(file: FileIO, data: bytes) -> None:

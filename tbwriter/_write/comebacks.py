@@ -1,6 +1,7 @@
 """A run that comes back with other hyperparameters keeps its first set, and notes what changed."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from tbwriter._errors import warn
 from tbwriter._write.run_writer import RunWriter
 
 _SHOWN = 10
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}(?=>)")  # in the text of an object
 
 
 @dataclass
@@ -36,7 +38,8 @@ def is_same_run(run: RunWriter, hparams: dict[str, Any], stored: dict[str, Any])
 
 
 def canonical(hparams: Any) -> str:
-    return json.dumps(hparams, sort_keys=True)  # unlike `==`, NaN equals NaN and 1 is not True
+    """Unlike with `==`, NaN equals NaN, 1 is not True, and addresses do not count."""
+    return _ADDRESS.sub("", json.dumps(hparams, sort_keys=True))
 
 
 def _changes(

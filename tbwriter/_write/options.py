@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from tbwriter._errors import BadValueError, check_choice
-from tbwriter._ranks import job_rank
+from tbwriter._ranks import job_rank, numbered_rank
 from tbwriter._storage import StrPath, as_location, host_name, is_on_bucket_mount, join, store_of
 from tbwriter._values import as_float, as_utf8
 from tbwriter._write import process_hooks
@@ -64,7 +64,7 @@ def choose_log_dir(
     if ranks == "each":
         if not location:
             raise BadValueError('ranks="each" needs a log_dir that all ranks share')
-        return join(location, f"rank{job_rank()}")
+        return join(location, f"rank{numbered_rank()}")
     as_utf8(comment, "comment")
     return location or os.path.join(
         "runs", f"{time.strftime('%b%d_%H-%M-%S')}_{host_name()}{comment}"

@@ -16,6 +16,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from tbwriter._errors import BadValueError, for_each
+from tbwriter._format.kinds.histogram import mend_histograms
 from tbwriter._format.records import frame
 from tbwriter._format.safety import check_event
 from tbwriter._format.status import status_record
@@ -168,7 +169,10 @@ class RunWriter:
         """What the run's files hold. Flush the buffer first, for what this writer logged."""
         return RunInfo(self.options.directory)
 
-    def add_value(self, value: Summary.Value, step: Any, walltime: Any) -> None:
+    def add_value(self, value: Summary.Value | None, step: Any, walltime: Any) -> None:
+        """`None` is what a builder makes of diverged data, once it has warned."""
+        if value is None:
+            return
         step, walltime = check_moment(value.tag, step, walltime)
         event = Event(wall_time=walltime, step=step)
         event.summary.value.append(value)
@@ -176,6 +180,7 @@ class RunWriter:
 
     def add_event(self, event: Event) -> None:
         """Check and queue any event."""
+        mend_histograms(event.summary)
         claims = check_event(event, self.tags.kind_of)
         try:
             record = frame(event.SerializeToString())

@@ -68,7 +68,31 @@ def run_of(writer: "SummaryWriter") -> RunWriter:
 class SummaryWriter:
     """Writes a run for TensorBoard, with the methods of `torch.utils.tensorboard.SummaryWriter`.
 
-    It may be shared between threads, inherited by a fork, and pickled.
+    It may be shared between threads, inherited by a fork, and pickled. Bad input raises at the
+    call and leaves the writer usable. Diverged data only warns.
+
+        with SummaryWriter("runs/first") as writer:
+            writer.add_scalar("loss", 0.9, 0)
+            writer.log({"loss": 0.7, "lr": 1e-3}, step=1)
+
+    Args:
+        log_dir: a path or an fsspec URL; by default `runs/<date>_<host><comment>`.
+        comment: ends the default directory's name.
+        purge_step: for a resumed run, the first step that will be logged again, or the step
+            that `mark_checkpoint` was given.
+        max_queue: accepted for compatibility; it has no effect.
+        flush_secs: the longest that a point waits to reach the operating system; 0 for not
+            at all. For a URL the default is 60.
+        filename_suffix: ends the event file's name.
+        logdir: tensorboardX's spelling of `log_dir`.
+        on_error: whether a failed write raises, or warns and lets training go on.
+        ranks: in a distributed job, "zero" writes on rank 0 only, and "each" gives every
+            rank a sub-run.
+        non_blocking: the calls that log scalars take a snapshot of JAX arrays, and of torch
+            tensors on an accelerator, and return without waiting for the device.
+        status: record the attempt, a heartbeat and how it ended, for `run.status`.
+        provenance: record that too, and the command, host, versions, job id and git commit.
+        system_metrics: log CPU, memory, disk and GPU use every 10 s, in the sub-run `system`.
     """
 
     _tbwriter_discards = False  # set before `__init__`, for a writer that must store nothing
@@ -93,27 +117,7 @@ class SummaryWriter:
         provenance: bool = False,
         system_metrics: bool = False,
     ) -> None:
-        """Open a new event file in a run directory.
-
-        Args:
-            log_dir: a path or an fsspec URL; by default `runs/<date>_<host><comment>`.
-            comment: ends the default directory's name.
-            purge_step: for a resumed run, the first step that will be logged again, or the step
-                that `mark_checkpoint` was given.
-            max_queue: accepted for compatibility; it has no effect.
-            flush_secs: the longest that a point waits to reach the operating system; 0 for not
-                at all. For a URL the default is 60.
-            filename_suffix: ends the event file's name.
-            logdir: tensorboardX's spelling of `log_dir`.
-            on_error: whether a failed write raises, or warns and lets training go on.
-            ranks: in a distributed job, "zero" writes on rank 0 only, and "each" gives every
-                rank a sub-run.
-            non_blocking: the calls that log scalars take a snapshot of JAX arrays, and of torch
-                tensors on an accelerator, and return without waiting for the device.
-            status: record the attempt, a heartbeat and how it ended, for `run.status`.
-            provenance: record that too, and the command, host, versions, job id and git commit.
-            system_metrics: log CPU, memory, disk and GPU use every 10 s, in the sub-run `system`.
-        """
+        """Open a new event file in a run directory. The class describes the arguments."""
         self.log_dir = choose_log_dir(log_dir, logdir, comment, ranks)
         options = make_options(self.log_dir, flush_secs, filename_suffix, on_error, ranks)
         options = dataclasses.replace(options, non_blocking=bool(non_blocking))
@@ -259,8 +263,15 @@ class SummaryWriter:
     ) -> None:
         """Store hyperparameters in this run, whose scalars then serve as their metrics.
 
-        A run holds one set: a different one, or `run_name`, makes a sub-run.
-        `hparam_domain_discrete` has no effect; the dashboard finds the values that occur.
+        A run holds one set. A different one goes to a sub-run, and its metrics with it.
+
+        Args:
+            hparam_dict: a mapping, a namespace or a dataclass, which may be nested. An array of
+                more than 1,024 values is stored as its shape and dtype.
+            metric_dict: final numbers, by tag.
+            hparam_domain_discrete: has no effect; the dashboard finds the values that occur.
+            run_name: a sub-run to store them in.
+            global_step: of the metrics; by default each follows the end of its curve.
         """
         step = None if global_step is None else as_step(global_step, "global_step")
         metrics = leaves_of({} if metric_dict is None else metric_dict, "metric_dict")
@@ -275,7 +286,14 @@ class SummaryWriter:
     def add_tensor(
         self, tag: str, tensor: Any, global_step: Any = None, walltime: float | None = None
     ) -> None:
-        """Store an array of any shape, for `read_summaries`."""
+        """Store an array for `read_summaries`. No dashboard shows more than one number.
+
+        Args:
+            tag: its name.
+            tensor: numbers, in any shape.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            walltime: seconds since the epoch; by default now.
+        """
         self._tbwriter_run.add_value(plain_tensor(as_tag(tag), tensor), global_step, walltime)
 
     @fetches_only_to_write
@@ -288,7 +306,17 @@ class SummaryWriter:
         walltime: float | None = None,
         max_bins: int | None = None,
     ) -> None:
-        """`bins` is "tensorflow", or anything that `numpy.histogram` takes."""
+        """Log how values are distributed. NaN and infinity are left out, with a warning.
+
+        Args:
+            tag: the chart's name.
+            values: an array, a tensor or a list, of any shape.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            bins: "tensorflow", or what `numpy.histogram` takes: a count, edges, or a rule such as
+                "auto", which gives at most 2,048.
+            walltime: seconds since the epoch; by default now.
+            max_bins: neighbouring bins are merged until about so many remain.
+        """
         if isinstance(bins, str) and bins == "tensorflow":
             own = vars(self).get("default_bins")
             bins = bins if own is None or np.array_equal(own, histogram.default_edges()) else own
@@ -309,7 +337,20 @@ class SummaryWriter:
         global_step: Any = None,
         walltime: float | None = None,
     ) -> None:
-        """`bucket_limits` are the buckets' right edges."""
+        """Log a histogram that is already counted.
+
+        Args:
+            tag: the chart's name.
+            min: the smallest value.
+            max: the largest value.
+            num: how many values there are.
+            sum: their sum.
+            sum_squares: the sum of their squares.
+            bucket_limits: the right edge of each bucket.
+            bucket_counts: how many values each bucket has.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            walltime: seconds since the epoch; by default now.
+        """
         totals = (min, max, num, sum, sum_squares)
         value = histogram.raw_histogram(as_tag(tag), totals, bucket_limits, bucket_counts)
         self._tbwriter_run.add_value(value, global_step, walltime)
@@ -323,7 +364,15 @@ class SummaryWriter:
         walltime: float | None = None,
         dataformats: str = "CHW",
     ) -> None:
-        """Floats range from 0 to 1, and integers from 0 to 255."""
+        """Log a picture. Values out of range are clipped, with a warning.
+
+        Args:
+            tag: the chart's name.
+            img_tensor: floats from 0 to 1, or integers from 0 to 255.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            walltime: seconds since the epoch; by default now.
+            dataformats: the order of the axes, such as "CHW", "HWC" or "HW"; C is 1 to 4.
+        """
         value = image.image(as_tag(tag), img_tensor, dataformats)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
@@ -336,7 +385,15 @@ class SummaryWriter:
         walltime: float | None = None,
         dataformats: str = "NCHW",
     ) -> None:
-        """Log a batch as one picture, eight to a row."""
+        """Log a batch as one picture, eight to a row.
+
+        Args:
+            tag: the chart's name.
+            img_tensor: floats from 0 to 1, or integers from 0 to 255.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            walltime: seconds since the epoch; by default now.
+            dataformats: the order of the axes, such as "NCHW" or "NHWC".
+        """
         value = image.image(as_tag(tag), img_tensor, dataformats)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
@@ -352,7 +409,18 @@ class SummaryWriter:
         dataformats: str = "CHW",
         labels: Sequence[str] | None = None,
     ) -> None:
-        """Each row of `box_tensor` is left, top, right and bottom, in pixels."""
+        """Log a picture with red boxes. One that is not finite is left out, with a warning.
+
+        Args:
+            tag: the chart's name.
+            img_tensor: floats from 0 to 1, or integers from 0 to 255.
+            box_tensor: (N, 4): the left, top, right and bottom of each box, in pixels.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            walltime: seconds since the epoch; by default now.
+            rescale: the factor by which the result is enlarged.
+            dataformats: the order of the axes, such as "CHW", "HWC" or "HW"; C is 1 to 4.
+            labels: a text for each box.
+        """
         value = image.image_with_boxes(
             as_tag(tag), img_tensor, box_tensor, rescale, dataformats, labels
         )
@@ -366,7 +434,15 @@ class SummaryWriter:
         close: bool = True,
         walltime: float | None = None,
     ) -> None:
-        """Log a matplotlib figure, or a list of them, as an image."""
+        """Log a matplotlib figure as a picture. What is transparent is blended on white.
+
+        Args:
+            tag: the chart's name.
+            figure: a figure, or a list of them.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            close: whether to close it afterwards.
+            walltime: seconds since the epoch; by default now.
+        """
         value = image.figure(as_tag(tag), figure, close)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
@@ -379,7 +455,15 @@ class SummaryWriter:
         fps: float = 4,
         walltime: float | None = None,
     ) -> None:
-        """Log clips of shape (N, T, C, H, W) as one GIF."""
+        """Log clips side by side, as one GIF.
+
+        Args:
+            tag: the chart's name.
+            vid_tensor: (N, T, C, H, W); floats from 0 to 1, or integers from 0 to 255.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            fps: frames a second; a GIF plays at most 50.
+            walltime: seconds since the epoch; by default now.
+        """
         value = image.video(as_tag(tag), vid_tensor, fps)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
@@ -392,14 +476,30 @@ class SummaryWriter:
         sample_rate: int = 44100,
         walltime: float | None = None,
     ) -> None:
-        """Samples range from -1 to 1, or are int16."""
+        """Log a sound. Samples out of range are clipped, with a warning.
+
+        Args:
+            tag: the chart's name.
+            snd_tensor: floats from -1 to 1, or int16; (L,) or (1, L), or for stereo (2, L) or (L,
+                2).
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            sample_rate: samples a second.
+            walltime: seconds since the epoch; by default now.
+        """
         value = audio.audio(as_tag(tag), snd_tensor, sample_rate)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
     def add_text(
         self, tag: str, text_string: str, global_step: Any = None, walltime: float | None = None
     ) -> None:
-        """Log Markdown under `<tag>/text_summary`."""
+        """Log text, which TensorBoard renders as Markdown.
+
+        Args:
+            tag: its name; it is stored under `<tag>/text_summary`.
+            text_string: the text.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            walltime: seconds since the epoch; by default now.
+        """
         self._tbwriter_run.add_value(text.text(as_tag(tag), text_string), global_step, walltime)
 
     @fetches_only_to_write
@@ -413,7 +513,17 @@ class SummaryWriter:
         weights: Any = None,
         walltime: float | None = None,
     ) -> None:
-        """`labels` are 0 or 1, and `predictions` are probabilities."""
+        """Log a precision-recall curve. Diverged examples are left out, with a warning.
+
+        Args:
+            tag: the chart's name.
+            labels: 0 or 1 for each example.
+            predictions: a probability for each example.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            num_thresholds: how many, spread evenly from 0 to 1.
+            weights: one number, or one for each example.
+            walltime: seconds since the epoch; by default now.
+        """
         value = pr_curve.pr_curve(as_tag(tag), labels, predictions, num_thresholds, weights)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
@@ -432,25 +542,56 @@ class SummaryWriter:
         weights: Any = None,
         walltime: float | None = None,
     ) -> None:
-        """The arrays' length is the number of thresholds; `weights` are already in the counts."""
+        """Log a precision-recall curve that is already counted.
+
+        Args:
+            tag: the chart's name.
+            true_positive_counts: an item for each threshold, from the lowest.
+            false_positive_counts: likewise.
+            true_negative_counts: likewise.
+            false_negative_counts: likewise.
+            precision: likewise.
+            recall: likewise.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            num_thresholds: has no effect; the arrays' length says it.
+            weights: has no effect; the counts include them.
+            walltime: seconds since the epoch; by default now.
+        """
         positives = (true_positive_counts, false_positive_counts)
         negatives = (true_negative_counts, false_negative_counts)
         value = pr_curve.raw_pr_curve(as_tag(tag), (*positives, *negatives, precision, recall))
         self._tbwriter_run.add_value(value, global_step, walltime)
 
     def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Any]]) -> None:
-        """`layout` is `{category: {title: ["Multiline" or "Margin", tags]}}`."""
+        """Lay out the Custom Scalars dashboard. Call it once for a run.
+
+        Args:
+            layout: `{category: {title: ["Multiline" or "Margin", tags]}}`.
+        """
         self._tbwriter_run.add_value(layout_value(layout), None, None)
 
     def add_custom_scalars_multilinechart(
         self, tags: Sequence[str], category: str = "default", title: str = "untitled"
     ) -> None:
+        """Lay out the Custom Scalars dashboard as one chart of several curves.
+
+        Args:
+            tags: regular expressions for the curves' tags.
+            category: the heading above the chart.
+            title: the chart's own.
+        """
         self.add_custom_scalars({category: {title: ["Multiline", tags]}})
 
     def add_custom_scalars_marginchart(
         self, tags: Sequence[str], category: str = "default", title: str = "untitled"
     ) -> None:
-        """`tags` are those of the value, the lower bound and the upper bound."""
+        """Lay out the Custom Scalars dashboard as one curve with a band.
+
+        Args:
+            tags: those of the value, the lower bound and the upper bound.
+            category: the heading above the chart.
+            title: the chart's own.
+        """
         self.add_custom_scalars({category: {title: ["Margin", tags]}})
 
     @fetches_only_to_write
@@ -464,7 +605,17 @@ class SummaryWriter:
         global_step: Any = None,
         walltime: float | None = None,
     ) -> None:
-        """All three arrays have the shape (B, N, 3); colours range from 0 to 255."""
+        """Log a batch of meshes or point clouds.
+
+        Args:
+            tag: the chart's name.
+            vertices: (B, N, 3): the coordinates.
+            colors: (B, N, 3): from 0 to 255, or floats from 0 to 1.
+            faces: (B, F, 3): the vertex numbers of each triangle. Without them it is a point cloud.
+            config_dict: settings for three.js, such as `camera`, `lights` and `material`.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            walltime: seconds since the epoch; by default now.
+        """
         values = mesh.mesh(as_tag(tag), vertices, colors, faces, config_dict)
         step, walltime = check_moment(tag, global_step, walltime)
         event = Event(wall_time=walltime, step=step, summary=Summary(value=values))
@@ -480,10 +631,20 @@ class SummaryWriter:
         tag: str = "default",
         metadata_header: Sequence[str] | None = None,
     ) -> None:
-        """Give the Projector N points (N, D), with N labels or rows, and images (N, C, H, W)."""
+        """Give the Projector points. One that is not finite is left out, with a warning.
+
+        Args:
+            mat: (N, D): the coordinates.
+            metadata: a label for each point, or with `metadata_header` a row.
+            label_img: (N, C, H, W): a picture for each point. They are shrunk if they would not fit
+                a sheet of 8,192 pixels a side.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            tag: its name. With the same step, it replaces an earlier embedding.
+            metadata_header: the names of the columns of `metadata`.
+        """
         tag, step = as_tag(tag), as_step(global_step, f"the step of {tag!r}")
-        info, files = embedding.embedding(tag, step, mat, metadata, metadata_header, label_img)
-        if store_embedding(self._tbwriter_run, info, files):
+        made = embedding.embedding(tag, step, mat, metadata, metadata_header, label_img)
+        if made is not None and store_embedding(self._tbwriter_run, *made):
             warn(f"the embedding {tag!r} at step {step} replaces an earlier one; give global_step")
 
     def add_graph(
@@ -493,24 +654,48 @@ class SummaryWriter:
         verbose: bool = False,
         use_strict_trace: bool = True,
     ) -> None:
-        """Log a `GraphDef` or its bytes, or trace a torch module on `input_to_model`."""
+        """Log a model's graph.
+
+        Args:
+            model: a torch module, which is traced; or a `GraphDef` or its bytes.
+            input_to_model: a tensor, or a tuple or list of them, to trace the module on.
+            verbose: whether to print the graph.
+            use_strict_trace: `strict` for `torch.jit.trace`. False allows lists and dicts as
+                outputs.
+        """
         for event in graph.graph(model, input_to_model, verbose, use_strict_trace):
             self._tbwriter_run.add_event(messages.timed(event))
 
     def add_onnx_graph(self, prototxt: Any) -> None:
-        """Log the graph of an ONNX file."""
+        """Log the graph of an ONNX model. It needs the `onnx` package.
+
+        Args:
+            prototxt: the path of its file.
+        """
         event = graph.onnx_graph(as_location(prototxt, "prototxt"))
         self._tbwriter_run.add_event(messages.timed(event))
 
     def add_summary(
         self, summary: Any, global_step: Any = None, walltime: float | None = None
     ) -> None:
-        """Log a ready-made `Summary` message, TensorFlow's included, or its bytes."""
+        """Log a ready-made summary.
+
+        Args:
+            summary: a `Summary` message, TensorFlow's included, or its bytes.
+            global_step: an integer, or an array or tensor that holds one; by default 0.
+            walltime: seconds since the epoch; by default now.
+        """
         event = messages.summary_event(summary)
         self._tbwriter_run.add_event(messages.timed(event, global_step, walltime))
 
     def add_event(self, event: Any, step: Any = None, walltime: float | None = None) -> None:
-        """Log a ready-made `Event`, or its bytes. It keeps the step and time that are not given."""
+        """Log a ready-made event.
+
+        Args:
+            event: an `Event` message, TensorFlow's included, or its bytes.
+            step: replaces the event's own.
+            walltime: replaces the event's own. An event without one gets the present time.
+        """
         event = messages.own_copy(event, Event)
         self._tbwriter_run.add_event(messages.timed(event, step, walltime))
 
@@ -530,9 +715,10 @@ class SummaryWriter:
         self._tbwriter_run.mark_checkpoint(as_step(step, "the step of a checkpoint"))
 
     def flush(self, sync: bool = False) -> None:
-        """Hand every point to the operating system; with `sync`, to the disk.
+        """Hand every point to the operating system. It is safe in a signal handler.
 
-        It is safe to call from a signal handler.
+        Args:
+            sync: also wait until the points are on the disk.
         """
         self._tbwriter_run.flush(sync=sync)
         if self._tbwriter_writers:
@@ -546,6 +732,7 @@ class SummaryWriter:
             self._tbwriter_writers.close_added()
 
     def get_logdir(self) -> str:
+        """The run's directory, which is `log_dir`."""
         return self.log_dir
 
     @_Overridable

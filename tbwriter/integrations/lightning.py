@@ -6,10 +6,10 @@ from typing import Any
 from tbwriter._errors import for_each
 from tbwriter._format.hparams import plain_hparams
 from tbwriter._values import flatten
+from tbwriter._write.any_value import leaves
 from tbwriter._write.device_values import is_device_number
 from tbwriter._write.writer import SummaryWriter
 from tbwriter.integrations._lightning_progress import PACKAGES, Progress, calling_trainer
-from tbwriter.integrations._metrics import leaves
 from tbwriter.integrations._resuming import last_steps
 
 __all__ = ["Logger"]

@@ -20,6 +20,7 @@ from tbwriter.logger._current import (
     record_tabular,
     reset,
     scoped_configure,
+    set_comm,
     set_level,
     warn,
 )
@@ -71,6 +72,7 @@ __all__ = [
     "record_tabular",
     "reset",
     "scoped_configure",
+    "set_comm",
     "set_level",
     "warn",
 ]

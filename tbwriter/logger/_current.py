@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import Any
 
 from tbwriter._errors import check_choice
-from tbwriter._ranks import mpi_rank
+from tbwriter._ranks import OnLaterNode, job_rank
 from tbwriter._storage import StrPath, as_local_path
 from tbwriter._storage.disk import make_directory
 from tbwriter.logger._logger import DEBUG, ERROR, INFO, WARN, Logger
@@ -35,7 +35,7 @@ def logkv(key: Any, val: Any) -> None:
 
     Args:
         key: the name of the column.
-        val: a number, text, an array or None.
+        val: a number, text, an array, a mapping of those, or None.
     """
     Logger.CURRENT.logkv(key, val)
 
@@ -45,7 +45,8 @@ def logkv_mean(key: Any, val: Any) -> None:
 
     Args:
         key: the name of the column.
-        val: a number. None empties the value and starts the mean again.
+        val: a number; or an array or a mapping, which is averaged element by element.
+            None empties the value and starts the mean again.
     """
     Logger.CURRENT.logkv_mean(key, val)
 
@@ -67,6 +68,8 @@ def getkvs() -> dict[Any, Any]:
 
 def dumpkvs(step: int | None = None) -> dict[Any, Any]:
     """Write the row to each output, clear it, and return it.
+
+    With a `comm`, every rank must call it. Rank 0 gets the mean row, and the others none.
 
     Args:
         step: the row's step in TensorBoard; by default, one more than the last.
@@ -134,6 +137,15 @@ def set_level(level: int) -> None:
     Logger.CURRENT.set_level(level)
 
 
+def set_comm(comm: Any) -> None:
+    """Average each later row over the ranks of a communicator, as `configure(comm=)` does.
+
+    Args:
+        comm: an mpi4py communicator, or None to stop.
+    """
+    Logger.CURRENT.set_comm(comm)
+
+
 class ProfileKV(contextlib.ContextDecorator):
     """Adds the seconds spent in a `with` block, or in a decorated function, to `wait_<name>`.
 
@@ -159,8 +171,9 @@ profile = profile_kv = ProfileKV
 def configure(
     dir: StrPath | None = None,
     format_strs: Iterable[str] | None = None,
-    *,
+    comm: Any = None,
     log_suffix: str = "",
+    *,
     resume: bool = False,
 ) -> None:
     """Log to a directory, in some of the formats stdout, log, csv, json and tensorboard.
@@ -171,11 +184,12 @@ def configure(
     Args:
         dir: a local directory; else `OPENAI_LOGDIR`, else a dated temporary one.
         format_strs: the formats; else `OPENAI_LOG_FORMAT`, else stdout, log and csv.
+        comm: an mpi4py communicator, over whose ranks `dumpkvs` averages.
         log_suffix: goes into each file's name, before its extension.
         resume: append to earlier files, and continue the steps.
     """
-    rank = mpi_rank()
-    if format_strs is None and rank:
+    rank = job_rank(tasks=False)
+    if format_strs is None and rank != 0:
         format_strs = os.environ.get("OPENAI_LOG_FORMAT_MPI", "log")
     elif format_strs is None:
         format_strs = os.environ.get("OPENAI_LOG_FORMAT", "stdout,log,csv")
@@ -183,14 +197,16 @@ def configure(
     formats = dict.fromkeys(filter(None, (str(name).strip() for name in given)))
     for name in formats:  # before any file moves
         check_choice("a format", name, FORMATS)
-    if rank:
+    if isinstance(rank, OnLaterNode):
+        log_suffix += f"-node{rank.node:03d}-rank{rank.local_rank:03d}"
+    elif rank:
         log_suffix += f"-rank{rank:03d}"
     dated = os.path.join(tempfile.gettempdir(), f"openai-{datetime.now():%Y-%m-%d-%H-%M-%S-%f}")
     chosen = dir or os.environ.get("OPENAI_LOGDIR") or dated
     directory = as_local_path(chosen, "dir", "the logger appends to its files")
     make_directory(directory)
     outputs = [make_output_format(name, directory, log_suffix, resume=resume) for name in formats]
-    Logger.CURRENT = Logger(directory, outputs)
+    Logger.CURRENT = Logger(directory, outputs, comm)
     log(f"Logging to {directory}")
 
 
@@ -205,8 +221,9 @@ def reset() -> None:
 def scoped_configure(
     dir: StrPath | None = None,
     format_strs: Iterable[str] | None = None,
-    *,
+    comm: Any = None,
     log_suffix: str = "",
+    *,
     resume: bool = False,
 ) -> Iterator[None]:
     """`configure` for the length of a `with` block.
@@ -214,11 +231,12 @@ def scoped_configure(
     Args:
         dir: a local directory; else `OPENAI_LOGDIR`, else a dated temporary one.
         format_strs: the formats; else `OPENAI_LOG_FORMAT`, else stdout, log and csv.
+        comm: an mpi4py communicator, over whose ranks `dumpkvs` averages.
         log_suffix: goes into each file's name, before its extension.
         resume: append to earlier files, and continue the steps.
     """
     previous = Logger.CURRENT
-    configure(dir, format_strs, log_suffix=log_suffix, resume=resume)
+    configure(dir, format_strs, comm, log_suffix, resume=resume)
     try:
         yield
     finally:

@@ -4,16 +4,18 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, TextIO
 
 from tbwriter._errors import check_choice, for_each
 from tbwriter._read.run_info import RunInfo
 from tbwriter._storage import StrPath, as_location
+from tbwriter._text.console import encodable
 from tbwriter._text.json_lines import format_json_line
-from tbwriter._text.progress_file import Header, append_row, take_over
+from tbwriter._text.lockable_table import LockableTable
 from tbwriter._text.text_file import TextFile
 from tbwriter._values import as_plain, as_step
-from tbwriter._write.any_value import add_any
+from tbwriter._write.any_value import add_any, leaves
 from tbwriter._write.writer import SummaryWriter, run_of
 
 FORMATS = ("stdout", "log", "csv", "json", "tensorboard")
@@ -21,27 +23,37 @@ _WIDEST = 23
 
 
 class KVWriter:
-    """An output that takes rows."""
+    """An output that takes rows. Subclass it, and pass an instance to `Logger`."""
 
     def writekvs(self, kvs: Mapping[Any, Any]) -> None:
+        """Write one row.
+
+        Args:
+            kvs: the values by key.
+        """
         raise NotImplementedError
 
     def close(self) -> None:
-        pass
+        """Finish writing. The logger calls it when it is closed."""
 
 
 class SeqWriter:
-    """An output that takes messages."""
+    """An output that takes messages. Subclass it, and pass an instance to `Logger`."""
 
     def writeseq(self, seq: Iterable[str]) -> None:
+        """Write one message.
+
+        Args:
+            seq: its parts, which are joined with nothing between them.
+        """
         raise NotImplementedError
 
     def close(self) -> None:
-        pass
+        """Finish writing. The logger calls it when it is closed."""
 
 
 class HumanOutputFormat(KVWriter, SeqWriter):
-    """Tables and messages.
+    """Tables and messages. What a stream's encoding lacks is written as an escape.
 
     Args:
         filename_or_file: a local path, or an open stream.
@@ -58,7 +70,10 @@ class HumanOutputFormat(KVWriter, SeqWriter):
     def writekvs(self, kvs: Mapping[Any, Any]) -> None:
         if not kvs:
             return
-        texts = sorted((str(key), _shorten(_for_humans(value))) for key, value in kvs.items())
+        texts = sorted(
+            (self._encodable(str(key)), _shorten(self._encodable(_for_humans(value))))
+            for key, value in kvs.items()
+        )
         uses = Counter(_shorten(key) for key, _ in texts)
         rows = [(key if uses[_shorten(key)] > 1 else _shorten(key), text) for key, text in texts]
         left, right = (max(map(len, column)) for column in zip(*rows, strict=True))
@@ -66,7 +81,10 @@ class HumanOutputFormat(KVWriter, SeqWriter):
         self._write(rule + "".join(f"| {k:{left}} | {v:{right}} |\n" for k, v in rows) + rule)
 
     def writeseq(self, seq: Iterable[str]) -> None:
-        self._write("".join(map(str, seq)) + "\n")
+        self._write(self._encodable("".join(map(str, seq))) + "\n")
+
+    def _encodable(self, text: str) -> str:
+        return text if isinstance(self._target, TextFile) else encodable(text, self._target)
 
     def _write(self, text: str) -> None:
         if isinstance(self._target, TextFile):
@@ -94,23 +112,35 @@ class JSONOutputFormat(KVWriter):
 class CSVOutputFormat(KVWriter):
     """A column for each key. A new key rewrites the file, which is replaced in one step.
 
+    While another program locks `progress.csv`, rows wait in `progress.waiting.csv`.
+
     Args:
         filename: a local path.
         resume: append to an earlier file. Otherwise that moves to a numbered backup.
     """
 
-    _header: Header | None = None  # released pickles have none
+    _file: TextFile  # all that a released pickle has of the table
 
     def __init__(self, filename: StrPath, *, resume: bool = False) -> None:
-        self._file = TextFile(filename, resume=resume)
-        self._header = take_over(self._file)
-        self.keys = list(self._header.names)
+        self._table = LockableTable(filename, resume=resume)
+        self.keys: list[str] = []
+        self._append({})
 
     def writekvs(self, kvs: Mapping[Any, Any]) -> None:
-        known, self._header = self._header, None  # after an error, only the file can tell
-        self._header = append_row(self._file, known, _plain(kvs))
-        if self._header != known:
-            self.keys = list(self._header.names)
+        self._append(_plain(kvs))
+
+    def close(self) -> None:
+        self._table.close()
+
+    @cached_property
+    def _table(self) -> LockableTable:
+        return LockableTable(self._file.path, resume=True)
+
+    def _append(self, values: Mapping[str, Any]) -> None:
+        known = self._table.main.header
+        self._table.append(values)
+        if (header := self._table.main.header) is not None and header != known:
+            self.keys = list(header.names)
 
 
 class TensorBoardOutputFormat(KVWriter):
@@ -129,7 +159,8 @@ class TensorBoardOutputFormat(KVWriter):
     def writekvs(self, kvs: Mapping[Any, Any]) -> None:
         step = as_step(self.step, "step")
         self.step = step + 1
-        for_each(kvs.items(), lambda item: add_any(self.writer, str(item[0]), item[1], step))
+        values = leaves((str(key), value) for key, value in kvs.items())
+        for_each(values, lambda leaf: add_any(self.writer, *leaf, step))
         if run_of(self.writer).buffer.destination.is_due():  # on a bucket mount, it makes a file
             self.writer.flush()
 

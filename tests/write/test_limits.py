@@ -49,19 +49,16 @@ TOO_BIG = {
     "faces": (lambda w: w.add_mesh("t", paper(10**4, 1, 3), faces=paper(1, 9999, 3)), 12 * 10**8),
     "config": (lambda w: w.add_mesh("t", paper(1, 1, 3), config_dict={"a": doubled(50)}), r"\d+"),
     "embedding": (lambda w: w.add_embedding(paper(10**6, 1000)), 10**9),
-    "sprite": (lambda w: w.add_embedding(POINTS, label_img=paper(2, 3, 10**4, 10**4)), 12 * 10**8),
     "labels": (lambda w: w.add_embedding(POINTS, range(10**12)), 10**12),
     "long labels": (lambda w: w.add_embedding(paper(2000, 1), ["x" * 10**6] * 2000), 2 * 10**9),
     "values": (lambda w: w.add_histogram("t", paper(10**9)), 10**9),
     "bins": (lambda w: w.add_histogram("t", [1], bins=10**9), 10**9),
     "NumPy bins": (lambda w: w.add_histogram("t", [1], bins=np.array(10**9)), 10**9),
     "edges": (lambda w: w.add_histogram("t", [1], bins=range(10**9 + 1)), 10**9),
-    "rule": (lambda w: w.add_histogram("t", [*range(7), 3.5e12], bins="fd"), 10**12),
     "buckets": (lambda w: w.add_histogram_raw("t", *[1] * 5, *[paper(10**8)] * 2), 10**8),
     "thresholds": (lambda w: w.add_pr_curve("t", [1], [1], num_thresholds=10**9), 10**9),
     "predictions": (lambda w: w.add_pr_curve("t", paper(10**9), paper(10**9)), 10**9),
     "raw curve": (lambda w: w.add_pr_curve_raw("t", *[paper(10**8)] * 6), 10**8),
-    "hparams": (lambda w: w.add_hparams({"a": paper(10**8)}), 1_600_000_017),
     "shared branches": (lambda w: w.add_hparams({"a": doubled(50)}), r"\d+"),
     "shared text": (lambda w: w.add_hparams({"a": ["x" * 10**6] * 10**4}), r"\d+"),
     "layout": (lambda w: w.add_custom_scalars_multilinechart(["x" * 10**4] * 10**5), r"\d+"),
@@ -114,16 +111,6 @@ def test_a_huge_grid(writer, tmp_path, grid):
     writer.add_series("x", [1, 2], [0, 1])
     runs = tbwriter.read_runs(tmp_path)
     assert peak_of_refusal(lambda: runs.aggregate("x", grid=grid), "1000000000 .*limit") < 10**7
-
-
-def test_the_rule_auto_never_runs_away(writer):
-    values = [*range(7), 3.5e12]
-    if np.lib.NumpyVersion(np.__version__) < "2.3.0":
-        with pytest.raises(tbwriter.Error, match="1000000000000 bins"):
-            writer.add_histogram("t", values, bins="auto")
-    else:
-        writer.add_histogram("t", values, bins="auto")
-        assert len(next(tbwriter.read_summaries(writer.log_dir)).value) < 10
 
 
 def test_ready_made_messages_are_measured_field_by_field(monkeypatch):

@@ -1,4 +1,4 @@
-"""Turn progress.csv, progress.json and monitor files into event files."""
+"""Turn progress tables, such as progress.csv, and monitor files into event files."""
 
 import os
 from argparse import ArgumentParser, Namespace
@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--step-key",
         metavar="COLUMN",
-        help="the column that holds the step (default: total timesteps, or the row number)",
+        help="the column that holds the step (default: steps, else iterations or epochs)",
     )
     arguments.add_output_directory(parser)
 

@@ -3,7 +3,7 @@
 import io
 import math
 import zlib
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 from urllib.parse import quote
 
@@ -11,7 +11,8 @@ import numpy as np
 from google.protobuf import text_format
 from tensorboard.plugins.projector.projector_config_pb2 import EmbeddingInfo, ProjectorConfig
 
-from tbwriter._errors import BadValueError
+from tbwriter._errors import BadValueError, warn
+from tbwriter._format.arrays import Array
 from tbwriter._format.kinds.common import wrong_shape
 from tbwriter._format.kinds.image import png
 from tbwriter._format.kinds.pixels import as_pictures, grid
@@ -22,38 +23,44 @@ from tbwriter._values import as_real_array, as_utf8
 CONFIG_FILE = "projector_config.pbtxt"
 _MAX_COORDINATES = 1 << 28  # 1 GiB as float32, which is how the Projector holds them
 _MAX_LABEL_BYTES = 1 << 30
+_MAX_SPRITE_SIDE = 8192  # the Projector refuses a larger one
 _ESCAPES = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
 
 def embedding(
     tag: str, step: int, mat: Any, labels: Any, header: Any, images: Any
-) -> tuple[EmbeddingInfo, dict[str, bytes]]:
-    """The entry for the config, and the content of each file by its path within the run."""
+) -> tuple[EmbeddingInfo, dict[str, bytes]] | None:
+    """The entry for the config, and the content of each file by its path within the run.
+
+    Points that are not finite are left out, with a warning. `None` if that leaves none.
+    """
     what = f"the embedding {tag!r}"
     points = as_real_array(mat, what, _MAX_COORDINATES)
     if points.ndim != 2 or not points.size:
         raise wrong_shape(what, points, "(N, D), not empty")
+    kept = (np.abs(points) <= np.finfo(np.float32).max).all(axis=1)
+    table = None if labels is None else _label_table(labels, header, kept, what)
+    pictures = None if images is None else _thumbnails(images, len(points), what)
+    if not kept.any():
+        warn(f"every point of {what} has NaN or infinite values; nothing is logged")
+        return None
+    if not kept.all():
+        warn(f"{what} has points with NaN or infinite values; only the others are logged")
+        points, pictures = points[kept], None if pictures is None else pictures[kept]
+
     folder = f"{step:05d}/{_folder_name(tag)}"
     info = EmbeddingInfo(tensor_name=f"{tag}:{step:05d}", tensor_path=f"{folder}/tensors.tsv")
-    files = {}
-    if labels is not None:
+    np.savetxt(coordinates := io.BytesIO(), points, "%.9g", "\t")
+    files = {info.tensor_path: coordinates.getvalue()}
+    if table is not None:
         info.metadata_path = f"{folder}/metadata.tsv"
-        files[info.metadata_path] = _label_table(labels, header, len(points), what)
-    if images is not None:
-        pictures = as_pictures(
-            images, "NCHW", f"label_img of {what}", lambda count: _side(count) ** 2
-        )
-        if len(pictures) != len(points):
-            raise BadValueError(f"{what} has {len(points)} points and {len(pictures)} images")
+        files[info.metadata_path] = table
+    if pictures is not None:
         side = _side(len(points))
         info.sprite.image_path = f"{folder}/sprite.png"
         info.sprite.single_image_dim.extend([pictures.shape[2], pictures.shape[1]])
         files[info.sprite.image_path] = png(grid(pictures, side, side))
-    if not np.isfinite(points).all():
-        raise BadValueError(f"{what} has NaN or infinite values, which the Projector cannot show")
-    table = io.BytesIO()
-    np.savetxt(table, points, "%.9g", "\t")
-    return info, {info.tensor_path: table.getvalue(), **files}
+    return info, files
 
 
 def config_with(existing: bytes, info: EmbeddingInfo) -> tuple[bytes, bool]:
@@ -68,6 +75,32 @@ def config_with(existing: bytes, info: EmbeddingInfo) -> tuple[bytes, bool]:
     return text_format.MessageToString(config).encode(), bool(same)
 
 
+def _thumbnails(images: Any, count: int, what: str) -> Array:
+    """Pictures whose sprite fits. They are thinned before they are fetched or converted."""
+    if len(shape := shape_of(images)) == 4:
+        if shape[0] != count:
+            raise BadValueError(f"{what} has {count} points and {shape[0]} images")
+        room = max(_MAX_SPRITE_SIDE // _side(count), 1)
+        if (stride := math.ceil(max(shape[2:]) / room)) > 1:
+            warn(
+                f"the images of {what} are shrunk to 1/{stride}, to fit the Projector's sprite "
+                f"of {_MAX_SPRITE_SIDE} pixels a side"
+            )
+            images = _thinned(images, stride)
+    pictures = as_pictures(images, "NCHW", f"label_img of {what}", lambda n: _side(n) ** 2)
+    if not shape:  # only converting it could tell
+        return _thumbnails(pictures.transpose(0, 3, 1, 2), count, what)
+    return pictures
+
+
+def _thinned(images: Any, stride: int, axes: int = 4) -> Any:
+    """Every `stride`th row and column."""
+    if hasattr(images, "shape"):
+        return images[(..., *[slice(None, None, stride)] * min(axes, 2))]
+    items = images[::stride] if axes <= 2 else images
+    return items if axes == 1 else [_thinned(item, stride, axes - 1) for item in items]
+
+
 def _side(count: int) -> int:
     """The side of the smallest square with so many cells."""
     return math.isqrt(count - 1) + 1
@@ -78,8 +111,8 @@ def _folder_name(tag: str) -> str:
     return name if len(name) <= 255 else f"{name[:240]}~{zlib.crc32(tag.encode()):08x}"
 
 
-def _label_table(labels: Any, header: Any, count: int, what: str) -> bytes:
-    where = f"the metadata of {what}"
+def _label_table(labels: Any, header: Any, kept: Array, what: str) -> bytes:
+    where, count = f"the metadata of {what}", len(kept)
     check_values(labels, where, MAX_IMPLIED_VALUES)
     check_values(header, f"the header of {where}", MAX_IMPLIED_VALUES)
     found = next(iter(shape_of(labels)), count)
@@ -92,6 +125,7 @@ def _label_table(labels: Any, header: Any, count: int, what: str) -> bytes:
     rows = [row if columns and _is_row(row) else [row] for row in rows]
     if columns and any(len(row) != len(columns) for row in rows):
         raise BadValueError(f"each row of metadata of {what} must have {len(columns)} columns")
+    rows = list(compress(rows, kept))
     if len(columns) > 1:  # with one column, the Projector would take the header for a label
         rows.insert(0, columns)
     texts = (cell for row in rows for cell in row if isinstance(cell, str))

@@ -1,11 +1,10 @@
 """Histograms, in the `histo` field, which every reader knows."""
 
-import math
 from functools import cache
 from typing import Any
 
 import numpy as np
-from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 
 from tbwriter._errors import BadValueError, warn
 from tbwriter._format.arrays import Array
@@ -14,11 +13,15 @@ from tbwriter._limits import MAX_POINTS, check_size, count_of, shape_of
 from tbwriter._signals import reraise_interrupt
 from tbwriter._values import as_count, as_float, as_real_array
 
+_RULES = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")
+_MAX_RULE_BINS = 2048  # the default has 1,548, and TensorBoard draws 30
+_STONE_SAMPLE = 1 << 15  # that rule makes a histogram for each number of bins that it tries
 # Before 2.3, NumPy puts no bound on the number of bins that "auto" gives.
 _UNBOUNDED_RULES = ("fd", "auto") if np.lib.NumpyVersion(np.__version__) < "2.3.0" else ("fd",)
 
 
-def histogram(tag: str, values: Any, bins: Any, max_bins: int | None) -> Summary.Value:
+def histogram(tag: str, values: Any, bins: Any, max_bins: int | None) -> Summary.Value | None:
+    """`None`, with a warning, if no value falls into a bin."""
     what = f"the histogram {tag!r}"
     if shape_of(bins):
         check_size(what, count_of(bins) - 1, MAX_POINTS, "bins")
@@ -27,8 +30,11 @@ def histogram(tag: str, values: Any, bins: Any, max_bins: int | None) -> Summary
     everything = np.sort(as_real_array(values, what), axis=None).astype(np.float64, copy=False)
     # Sorting leaves -inf in front, and +inf and NaN at the end.
     data = everything[everything.searchsorted(-np.inf, "right") : everything.searchsorted(np.inf)]
+    if not len(everything):
+        raise BadValueError(f"{what} is empty")
     if not len(data):
-        raise BadValueError(f"{what} {'has no finite value' if len(everything) else 'is empty'}")
+        warn(f"{what} has only NaN or infinite values; nothing is logged")
+        return None
     edges = _edges(data, bins, what)
     if max_bins is not None:
         merge = max((len(edges) - 1) // as_count(max_bins, f"max_bins of {what}"), 1)
@@ -38,7 +44,8 @@ def histogram(tag: str, values: Any, bins: Any, max_bins: int | None) -> Summary
     counts = np.diff(below, prepend=below[0])  # by right edge, so the first is an empty bucket
     filled = np.flatnonzero(counts)
     if not len(filled):
-        raise BadValueError(f"{what} has no value between its bins' edges")
+        warn(f"{what} has no value between its bins' edges; nothing is logged")
+        return None
     if len(data) < len(everything):
         warn(f"{what} has NaN or infinite values; only the finite ones are logged")
     if counts.sum() < len(data):
@@ -66,28 +73,72 @@ def raw_histogram(tag: str, totals: tuple[Any, ...], limits: Any, counts: Any) -
     return value
 
 
+def mend_histograms(summary: Summary) -> None:
+    """Make finite what TensorBoard needs finite, or else remove the histogram; with a warning."""
+    for index in reversed(range(len(summary.value))):
+        value = summary.value[index]
+        if value.HasField("histo") and not _mend(value.histo, f"the histogram {value.tag!r}"):
+            del summary.value[index]
+
+
+def _mend(histo: HistogramProto, what: str) -> bool:
+    limits = np.array(histo.bucket_limit)
+    buckets_are_finite = np.isfinite(limits[:-1]).all() and np.isfinite(list(histo.bucket)).all()
+    if buckets_are_finite and np.isfinite([histo.min, histo.max]).all():
+        return True
+    edges = limits[np.isfinite(limits)]
+    if not buckets_are_finite or not len(edges):
+        warn(f"{what} has NaN or infinite buckets; nothing is logged")
+        return False
+    warn(f"{what} has a NaN or infinite min or max; the outer bucket's edge stands in for it")
+    histo.min = histo.min if np.isfinite(histo.min) else edges[0]
+    histo.max = histo.max if np.isfinite(histo.max) else max(edges[-1], histo.min)
+    return True
+
+
 def _edges(data: Array, bins: Any, what: str) -> Array:
-    if isinstance(bins, str) and bins == "tensorflow":
-        edges = default_edges()
-        outer = [end for end in (data[0], data[-1]) if abs(end) > edges[-1]]
-        return np.union1d(edges, outer) if outer else edges
-    if isinstance(bins, str) and bins in _UNBOUNDED_RULES:
-        check_size(f"{what}, with bins={bins!r},", _freedman_diaconis(data), MAX_POINTS, "bins")
+    if not (isinstance(bins, str) and bins == "tensorflow"):
+        edges = _numpy_edges(data, bins, what)
+        if edges is not None and np.isfinite(edges[:-1]).all() and edges[0] < edges[-1]:
+            return edges
+        warn(f"{what} cannot be divided into the bins that it asks for; it gets the default ones")
+    edges = default_edges()
+    outer = [end for end in (data[0], data[-1]) if abs(end) > edges[-1]]
+    return np.union1d(edges, outer) if outer else edges
+
+
+def _numpy_edges(data: Array, bins: Any, what: str) -> Array | None:
+    """`None` if the data's range is too wide, or too narrow, for floats to divide."""
     try:
-        edges = np.histogram_bin_edges(data, bins).astype(np.float64)
+        with np.errstate(all="ignore"):
+            if isinstance(bins, str):
+                return _rule_edges(data, bins, what)
+            edges = np.histogram_bin_edges(data, bins).astype(np.float64)
         if edges[0] == -np.inf:  # it would be the limit of the leading empty bucket
             edges[0] = min(data[0], edges[1])
         return edges
     except (TypeError, ValueError, IndexError, OverflowError) as error:
         reraise_interrupt(error)
+        if isinstance(bins, int) or (isinstance(bins, str) and bins in _RULES):
+            return None
         raise BadValueError(f"the bins of {what} are unusable: {error}") from error
 
 
-def _freedman_diaconis(data: Array) -> int:
+def _rule_edges(data: Array, rule: str, what: str) -> Array:
+    if rule == "stone" and len(data) > _STONE_SAMPLE:
+        data = data[np.linspace(0, len(data) - 1, _STONE_SAMPLE).astype(np.intp)]
+    if rule not in _UNBOUNDED_RULES or _freedman_diaconis(data) <= _MAX_RULE_BINS:
+        edges = np.histogram_bin_edges(data, rule)
+        if len(edges) - 1 <= _MAX_RULE_BINS:
+            return edges
+    warn(f"{what} would have too many bins by the rule {rule!r}; it gets {_MAX_RULE_BINS}")
+    return np.histogram_bin_edges(data, _MAX_RULE_BINS)
+
+
+def _freedman_diaconis(data: Array) -> float:
     """How many bins that rule gives sorted data. One outlier can make it any number."""
-    with np.errstate(all="ignore"):
-        width = 2 * np.subtract(*np.percentile(data, [75, 25])) / len(data) ** (1 / 3)
-        return math.ceil(np.nan_to_num((data[-1] - data[0]) / width)) if width else 1
+    width = 2 * np.subtract(*np.percentile(data, [75, 25])) / len(data) ** (1 / 3)
+    return float((data[-1] - data[0]) / width) if width else 1
 
 
 @cache

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from tbwriter._errors import BadTypeError, BadValueError, require
+from tbwriter._errors import BadTypeError, BadValueError, require, warn
 from tbwriter._format.arrays import Array
 from tbwriter._format.kinds.common import wrong_shape
 from tbwriter._format.kinds.pixels import MAX_PIXEL_BYTES, as_pictures, check_pixels, grid
@@ -21,6 +21,7 @@ from tbwriter._values import as_float, as_real_array
 _COLUMNS = 8
 _MAX_GIF_SIDE = 65535
 _MAX_LABEL = 1 << 12
+_MARGIN = 1 << 10  # how far outside its picture a box may end
 _PNG_EFFORT = 3  # of 9; the default of 6 takes twice as long for files a tenth smaller
 
 
@@ -40,8 +41,6 @@ def image_with_boxes(
     picture = _sheet(as_pictures(tensor, dataformats, what, lambda count: _cells(count) * growth))
     if corners.size and (corners.ndim != 2 or corners.shape[1] < 4):
         raise wrong_shape(f"box_tensor of {what}", corners, "(N, 4): left, top, right, bottom")
-    if not np.isfinite(corners).all():
-        raise BadValueError(f"the boxes of {what} must be finite")
     names = [labels] if isinstance(labels, str) else labels
     if names is None:
         names = [""] * len(corners)
@@ -52,7 +51,12 @@ def image_with_boxes(
 
     picture = picture if picture.mode == "RGB" else picture.convert("RGBA")
     pen = require("PIL.ImageDraw", "images").Draw(picture)
+    reach = max(picture.size) + _MARGIN  # Pillow walks along all of a line, seen or not
     for box, name in zip(corners.tolist(), map(str, names), strict=True):
+        if not all(map(math.isfinite, box[:4])):
+            warn(f"{what} has boxes with NaN or infinite corners; they are not drawn")
+            continue
+        box = [min(max(corner, -_MARGIN), reach) for corner in box]
         (left, right), (top, bottom) = sorted(box[0:4:2]), sorted(box[1:4:2])
         pen.rectangle((left, top, right, bottom), outline="red", width=2)
         if name:
@@ -123,9 +127,16 @@ def _draw(figure: Any) -> Array:
     try:
         agg = require("matplotlib.backends.backend_agg", "plot").FigureCanvasAgg(figure)
         agg.draw()
-        return np.array(agg.buffer_rgba())[..., :3]
+        return _on_white(np.asarray(agg.buffer_rgba()))
     finally:
         figure.set_canvas(canvas)  # making a canvas takes the figure over
+
+
+def _on_white(rgba: Array) -> Array:
+    pillow = require("PIL.Image", "images")
+    picture = pillow.fromarray(rgba)
+    paper = pillow.new("RGBA", picture.size, "white")
+    return np.asarray(pillow.alpha_composite(paper, picture))[..., :3]
 
 
 def _cells(count: int) -> int:

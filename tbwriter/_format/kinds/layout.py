@@ -10,6 +10,7 @@ from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tbwriter._errors import BadTypeError, BadValueError, check_choice
 from tbwriter._format.kinds.common import tensor_value
 from tbwriter._format.trees import check_tree
+from tbwriter._limits import MAX_POINTS, check_values
 from tbwriter._values import as_tag, as_utf8, brief
 
 _FORM = '{category: {title: ["Multiline" or "Margin", [tag, ...]]}}'
@@ -23,6 +24,7 @@ def layout_value(categories: Any) -> Summary.Value:
         for title, chart in _items(charts):
             if not isinstance(chart, list | tuple) or len(chart) != 2 or isinstance(chart[1], str):
                 raise BadTypeError(f"the chart {title!r} is {brief(chart)}; a layout is {_FORM}")
+            check_values(chart[1], f"the chart {title!r}", MAX_POINTS)
             _fill(category.chart.add(title=title), chart[0], [as_tag(tag) for tag in chart[1]])
     content = np.array(message.SerializeToString(), object)
     return tensor_value("custom_scalars__config__", content, "custom_scalars")

@@ -8,7 +8,7 @@ import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.mesh.plugin_data_pb2 import MeshPluginData
 
-from tbwriter._errors import BadValueError
+from tbwriter._errors import BadValueError, warn
 from tbwriter._format.kinds.common import check_fits_record, tensor_value, wrong_shape
 from tbwriter._format.trees import check_tree
 from tbwriter._limits import MAX_VALUES, count_of, shape_of
@@ -23,7 +23,10 @@ def mesh(tag: str, vertices: Any, colors: Any, faces: Any, config: Any) -> list[
     points = as_real_array(vertices, f"vertices of {what}", MAX_VALUES)
     if points.ndim != 3 or points.shape[2] != 3 or not points.size:
         raise wrong_shape(f"vertices of {what}", points, "(B, N, 3), not empty")
-    parts = {"VERTEX": points.astype(np.float32)}
+    with np.errstate(over="ignore"):
+        parts = {"VERTEX": points.astype(np.float32)}
+    if not np.isfinite(parts["VERTEX"]).all():
+        warn(f"{what} has NaN or infinite vertices; it is stored, but TensorBoard may not draw it")
     if faces is not None:
         corners = as_real_array(faces, f"faces of {what}", MAX_VALUES)
         if corners.ndim != 3 or corners.shape[::2] not in (points.shape[::2], (1, 3)):
@@ -35,10 +38,10 @@ def mesh(tag: str, vertices: Any, colors: Any, faces: Any, config: Any) -> list[
         shades = as_real_array(colors, f"colors of {what}", MAX_VALUES)
         if shades.shape != points.shape:
             raise wrong_shape(f"colors of {what}", shades, f"{points.shape}, as vertices")
-        if not (shades.min() >= 0 and shades.max() <= 255):
-            raise BadValueError(f"colors of {what} must lie between 0 and 255")
-        if shades.dtype.kind == "f" and shades.max() <= 1:
-            shades = shades * 255
+        top = 1 if shades.dtype.kind == "f" and not (shades[np.isfinite(shades)] > 1).any() else 255
+        if not (shades.min() >= 0 and shades.max() <= top):
+            warn(f"{what} has colors that are NaN or outside 0 to {top}; they are clipped")
+        shades = np.nan_to_num(shades.astype(np.float64)).clip(0, top) * (255 // top)
         parts["COLOR"] = shades.astype(np.uint8)
     try:
         json_config = json.dumps(config or {}, sort_keys=True, allow_nan=False)

@@ -7,7 +7,7 @@ import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.pr_curve.plugin_data_pb2 import PrCurvePluginData
 
-from tbwriter._errors import BadValueError
+from tbwriter._errors import BadValueError, warn
 from tbwriter._format.kinds.common import tensor_value, wrong_shape
 from tbwriter._limits import MAX_POINTS, check_size, check_values
 from tbwriter._signals import reraise_interrupt
@@ -16,7 +16,8 @@ from tbwriter._values import as_count, as_real_array
 
 def pr_curve(
     tag: str, labels: Any, predictions: Any, thresholds: int, weights: Any
-) -> Summary.Value:
+) -> Summary.Value | None:
+    """`None`, with a warning, if no example is left once the diverged ones are set aside."""
     what = f"the PR curve {tag!r}"
     thresholds = as_count(thresholds, f"num_thresholds of {what}")
     check_size(what, thresholds, MAX_POINTS, "thresholds")
@@ -26,15 +27,25 @@ def pr_curve(
     scores = as_real_array(predictions, f"predictions of {what}")
     if scores.shape != truth.shape or not scores.size:
         raise wrong_shape(f"predictions of {what}", scores, f"{truth.shape}, as labels; not empty")
-    for name, array in (("labels", truth), ("predictions", scores)):
-        if not (array.min() >= -1e-3 and array.max() <= 1 + 1e-3):  # but for rounding
-            raise BadValueError(f"{name} of {what} must lie between 0 and 1")
     weight = as_real_array(1.0 if weights is None else weights, f"weights of {what}")
     try:
         weight = np.broadcast_to(weight, truth.shape)
     except ValueError as error:
         reraise_interrupt(error)
         raise wrong_shape(f"weights of {what}", weight, f"() or {truth.shape}") from None
+
+    usable = np.isfinite(weight)
+    for name, array in (("labels", truth), ("predictions", scores)):
+        in_range = (array >= -1e-3) & (array <= 1 + 1e-3)  # but for rounding
+        if not in_range.all() and np.isfinite(array).all():  # such as logits
+            raise BadValueError(f"{name} of {what} must lie between 0 and 1")
+        usable = usable & in_range
+    if not usable.any():
+        warn(f"{what} has only NaN or infinite examples; nothing is logged")
+        return None
+    if not usable.all():
+        warn(f"{what} has NaN or infinite examples; only the others are counted")
+        truth, scores, weight = truth[usable], scores[usable], weight[usable]
 
     truth = truth.astype(np.float64)
     scores = scores.astype(np.promote_types(scores.dtype, np.float32)).clip(0, 1)
@@ -54,11 +65,16 @@ def pr_curve(
     return raw_pr_curve(tag, rows)
 
 
-def raw_pr_curve(tag: str, rows: Sequence[Any]) -> Summary.Value:
+def raw_pr_curve(tag: str, rows: Sequence[Any]) -> Summary.Value | None:
     """`rows` are TP, FP, TN, FN, precision and recall, each with an item per threshold."""
     arrays = [as_real_array(row, f"the PR curve {tag!r}", MAX_POINTS) for row in rows]
     for array in arrays:
         if array.shape != (max(arrays[0].size, 1),):
             raise wrong_shape(f"a row of the PR curve {tag!r}", array, "(thresholds,) for all six")
+    with np.errstate(over="ignore"):
+        table = np.array(arrays, np.float32)
+    if not np.isfinite(table[:4]).all():  # TensorBoard makes integers of them
+        warn(f"the PR curve {tag!r} has NaN or infinite counts; nothing is logged")
+        return None
     content = PrCurvePluginData(num_thresholds=len(arrays[0]))
-    return tensor_value(tag, np.array(arrays, np.float32), "pr_curves", content)
+    return tensor_value(tag, table, "pr_curves", content)
