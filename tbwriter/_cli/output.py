@@ -81,10 +81,9 @@ def new_directory(path: str) -> Iterator[str]:
 
 
 def folder_of(run: str) -> str:
-    """A path for a run below an output directory. Its name may be a URL's, or an event file's."""
+    """A path for a run below an output directory. Its name may be a URL's."""
     parts = (part for part in hide_passwords(run).split("/") if part not in ("", "."))
-    # TensorBoard takes a directory with "tfevents" in its name for a file.
-    safe = ("__" if part == ".." else part.replace("tfevents", "tf_events") for part in parts)
+    safe = ("__" if part == ".." else part for part in parts)
     return os.path.join("", *(re.sub(_FORBIDDEN, "_", part) for part in safe))
 
 

@@ -160,8 +160,8 @@ def _pauses(pieces: Sequence[Piece]) -> Iterator[tuple[float, float]]:
 def _warn_of_losses(pieces: Sequence[Piece], hidden: dict[str, int]) -> None:
     if hidden:
         warn(
-            f"steps repeat or go back in {listing(list(hidden), 3)} of {pieces[0].location}; the "
-            f"{sum(hidden.values())} thinned points that TensorBoard would hide are left out"
+            f"steps repeat or go back in {listing(list(hidden), 3)} of {pieces[0].location}, so "
+            f"TensorBoard would hide {sum(hidden.values())} of the points; they are left out"
         )
     recorded = [(piece.location, piece.passes.cursor.recorded_hparams) for piece in pieces]
     sets = [(location, repr(sorted(each.items()))) for location, each in recorded if each]

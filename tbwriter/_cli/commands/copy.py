@@ -19,6 +19,7 @@ from tbwriter._read.discovery import find_some_runs
 from tbwriter._read.query import Query, StepRange
 from tbwriter._read.status import role_of
 from tbwriter._read.tag_filter import TagFilter
+from tbwriter._storage import store_of
 from tbwriter._values import as_tag
 
 EXAMPLE = "runs --rename los=loss --cut 5000:6000 --max-points 1000 -o small"
@@ -124,6 +125,8 @@ def _one_each(runs: dict[str, Found]) -> dict[str, list[str]]:
     """The sources of each copy, by its folder."""
     copies: dict[str, list[str]] = {}
     for name, found in runs.items():
+        if not store_of(found.location).is_directory(found.location):
+            name = name.replace("tfevents", "tf_events")  # or TensorBoard takes it for a file
         (other,) = copies.setdefault(folder_of(name), [found.location])
         if other != found.location:
             raise BadValueError(f"{other} and {found.location} would be copied to one directory")
