@@ -225,8 +225,12 @@ class Buffer:
         if not store_of(own).remote:
             own, directory = os.path.realpath(own), os.path.realpath(directory)
         if PurePath(own).is_relative_to(directory):
-            self._notice_fork()
-            self._write_unasked()
+            self.write_what_is_ready()
+
+    def write_what_is_ready(self) -> None:
+        """Do now what the timer does. An error is left for a later call to raise."""
+        self._notice_fork()
+        self._write_unasked()
 
     def _notice_fork(self, own_rows: int = 0) -> None:
         """A signal handler or a finalizer may run in a child before the fork hook does."""

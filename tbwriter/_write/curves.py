@@ -6,8 +6,8 @@ from typing import Any
 
 from tbwriter._errors import BadTypeError, for_each
 from tbwriter._signals import reraise_interrupt
-from tbwriter._values import PLAIN_NUMBERS, as_tag, brief, flatten
-from tbwriter._write.scalars import NOT_FAST, Scalars, check_moment
+from tbwriter._values import as_tag, brief, flatten
+from tbwriter._write.scalars import NOT_FAST, Scalars, check_moment, plain_time
 from tbwriter._write.sub_runs import check_sub_run_name
 
 
@@ -19,25 +19,29 @@ class Curves:
         self._charts: dict[str, dict[Any, Scalars]] = {}  # by tag, and by a flat mapping's key
 
     def add_quickly(self, tag: str, values: Any, step: Any, walltime: Any) -> bool:
-        """Log plain numbers to known curves. Says whether that was the case."""
-        if type(values) is not dict or type(step) is not int or walltime is not None:
+        """Log numbers that are on the host to known curves. Says whether that was the case."""
+        if type(values) is not dict:
             return False
-        now, points = time(), []
+        readers, points, due = self._own.number_readers.on_host, [], False
         try:
-            chart = self._charts[tag]
+            chart, now = self._charts[tag], time() if walltime is None else plain_time(walltime)
+            if type(step) is not int:
+                step = 0 if step is None else int(readers[type(step)](step))
             for key, value in values.items():
-                if type(value) not in PLAIN_NUMBERS:
-                    return False
+                if type(value) is not float:
+                    value = readers[type(value)](value)
                 scalars = chart[key]
-                if len(scalars.rows) >= scalars.machine.limit:
-                    return False  # it is time to attend to that buffer, which may raise
-                points.append((scalars.rows, scalars.pack(now, step, scalars.ids[tag], value)))
+                due = due or len(scalars.rows) >= scalars.machine.limit
+                points.append((scalars, scalars.pack(now, step, scalars.ids[tag], value)))
         except NOT_FAST as error:
             reraise_interrupt(error)
             return False
-        for rows, row in points:
-            rows.append(row)
-        return True
+        if due:
+            for_each(points, _append_and_attend)
+        else:
+            for scalars, row in points:
+                scalars.rows.append(row)
+        return bool(points)
 
     def add(
         self, tag: str, values: Any, step: Any, walltime: Any, sub_run: Callable[[str], Any]
@@ -56,6 +60,13 @@ class Curves:
             curves = (sub_run(name).scalars for name in names)
             if len(names) == len(values):  # unless two keys, such as 1 and "1", share a curve
                 self._charts.setdefault(tag, {}).update(zip(values, curves, strict=True))
+
+
+def _append_and_attend(point: tuple[Scalars, bytes]) -> None:
+    scalars, row = point
+    scalars.rows.append(row)
+    if len(scalars.rows) > scalars.machine.limit:
+        scalars.buffer.attend()
 
 
 def leaves_of(values: Any, argument: str) -> dict[str, Any]:

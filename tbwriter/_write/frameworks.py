@@ -135,9 +135,13 @@ def is_plain_tensor(value: Any) -> bool:
     return torch is not None and type(value) in (torch.Tensor, torch.nn.Parameter)
 
 
+def needs_every_rank(value: Any) -> bool:
+    return hasattr(type(value), "full_tensor")  # torch's `DTensor`
+
+
 def gathered(value: Any) -> Any:
     """The whole of a `DTensor`, for which every rank must call this; anything else as it is."""
-    return value.detach().full_tensor() if hasattr(value, "full_tensor") else value
+    return value.detach().full_tensor() if needs_every_rank(value) else value
 
 
 def _wire_dtype(name: str, is_float: bool) -> str:

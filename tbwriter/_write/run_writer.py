@@ -226,6 +226,7 @@ class RunWriter:
         if self.attempt is not None:
             self.attempt.note_flush()
         if self._sub_runs:
+            self._write_before_waiting()
             for_each(self._buffers(), lambda buffer: buffer.flush(sync=sync, wait=wait))
         else:
             self.buffer.flush(sync=sync, wait=wait)
@@ -238,6 +239,7 @@ class RunWriter:
     def close(self) -> None:
         if self.buffer.is_past_exit():
             return
+        self._write_before_waiting()
         steps = [buffer.close for buffer in self._buffers()]
         if self.attempt is not None:
             # The attempt ends once the sub-runs are complete, and the device has given all.
@@ -245,6 +247,13 @@ class RunWriter:
         if self._system is not None:
             steps.append(self._system.close)
         for_each(steps, lambda step: step())
+
+    def _write_before_waiting(self) -> None:
+        """So that a hung device in one sub-run holds up no other."""
+        buffers = self._buffers()
+        if any(buffer.device_queue.calls for buffer in buffers):
+            for buffer in buffers:
+                buffer.write_what_is_ready()
 
     def _buffers(self) -> list[Buffer]:
         below = map(RunWriter._buffers, list(self._sub_runs.values()))

@@ -10,14 +10,12 @@ queue whenever that is not empty, so that its points keep their order.
 """
 
 import struct
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from math import isfinite
 from operator import countOf
 from time import time
 from typing import Any
-
-import numpy as np
 
 from tbwriter._format.arrays import Array
 from tbwriter._format.metric_trees import tags_of, take_apart
@@ -28,7 +26,6 @@ from tbwriter._values import (
     PLAIN_NUMBERS,
     REFUSALS,
     as_float,
-    as_number,
     as_real_array,
     as_step,
     as_steps,
@@ -40,8 +37,8 @@ from tbwriter._write.buffer import Buffer, WriteThrough
 from tbwriter._write.destination import Notify
 from tbwriter._write.device_queue import Call
 from tbwriter._write.device_values import Describe, Pending, snapshot, stand_ins
-from tbwriter._write.frameworks import framework_of, is_plain_tensor
 from tbwriter._write.log_steps import LaterStep, step_after
+from tbwriter._write.number_readers import NumberReaders
 from tbwriter._write.options import Options
 from tbwriter._write.row_packer import Layout, RowPacker
 from tbwriter._write.series import check_series, name_of, series_records
@@ -57,7 +54,7 @@ class Scalars:
 
     Attributes:
         ids, tensor_ids, double_ids: by style, the ids of the tags that may take a fast path.
-        readers: by type, how a fast path gets the number of an array.
+        readers: `number_readers.for_one`, an attribute nearer for `add_scalar`.
         pack, rows: how one point is packed, and where the result is appended.
     """
 
@@ -65,13 +62,14 @@ class Scalars:
         self.ids: dict[str, int] = {}
         self.tensor_ids: dict[str, int] = {}
         self.double_ids: dict[str, int] = {}
-        self.readers: dict[type, Callable[[Any], Any]] = {}
+        self._waits = not (options.non_blocking and options.flush_secs)
+        self.number_readers = NumberReaders(waits=self._waits, discards=options.discards)
+        self.readers = self.number_readers.for_one
         self.rows = buffer.rows if options.flush_secs else WriteThrough(buffer)
         self.pack = ROW.pack if options.flush_secs else buffer.encoder.encode_point
         self.machine = buffer.machine
         self.buffer = buffer
         self._discards = options.discards
-        self._waits = not (options.non_blocking and options.flush_secs)
         self._next_step: int | LaterStep = next_step
         self._simple = RowPacker(buffer.encoder, tags, Style.SIMPLE)
         self._tensor = RowPacker(buffer.encoder, tags, Style.TENSOR)
@@ -104,7 +102,8 @@ class Scalars:
                 return f"the value of {tags[index - 1]!r}"
             return f"the step of {name or name_of(tags)}"
 
-        step, *values = self._off_devices([step, *values], describe, series=False)
+        self.number_readers.meet(given := [step, *values])
+        step, *values = self._off_devices(given, describe, series=False)
         if type(step) is not Pending and (type(step) is not int or step.bit_length() > 63):
             step = 0 if step is None else as_step(step, describe(0))
         return [
@@ -130,9 +129,6 @@ class Scalars:
         """Log one point, by the careful path."""
         tag = tag if type(tag) is str and tag in self._simple.ids else as_tag(tag)
         walltime = time() if walltime is None else check_moment(tag, 0, walltime)[1]
-        for given in (value, step):
-            if type(given) not in self.readers:
-                self._learn_to_read(given)
         (value,), step = self.take((tag,), (value,), step)
         self.add_taken(tag, value, step, walltime, as_tensor, double)
 
@@ -161,30 +157,32 @@ class Scalars:
             outline, plain = (tuple(values),), True
         else:
             outline, plain = take_apart(values, leaves := [])
-        if plain:
-            try:
-                key = outline, prefix, double
-                last, (tags, ids, pack) = self._last_layout
-                if key != last:  # which is quicker than to hash it
-                    tags, ids, pack = layout = self._layouts.get(key) or self._flat_layout(*key)
-                    self._last_layout = key, layout
-                if self._held and self._is_behind(tags or tags_of(outline, prefix)):
-                    raise KeyError(tags)
-                now = time() if walltime is None else plain_time(walltime)
-                numbers = (*leaves, *leaves) if double else leaves
-                if step is None:
-                    with self.buffer.locked():
-                        self.buffer.append(pack(now, self._next_step, ids, *numbers), len(leaves))
-                        self._next_step += 1  # type: ignore[operator]
-                else:
-                    at = step if type(step) is int else self.plain_step(step)
-                    self.buffer.append(pack(now, at, ids, *numbers), len(leaves))
-                    self._next_step = at + 1
-            except NOT_FAST as error:
-                reraise_interrupt(error)
+        try:
+            key = outline, prefix, double
+            last, (tags, ids, pack) = self._last_layout
+            if key != last:  # which is quicker than to hash it
+                tags, ids, pack = layout = self._layouts.get(key) or self._flat_layout(*key)
+                self._last_layout = key, layout
+            if self._held and self._is_behind(tags or tags_of(outline, prefix)):
+                raise KeyError(tags)
+            now = time() if walltime is None else plain_time(walltime)
+            if type(step) is not int and step is not None:
+                step = int(self.number_readers.on_host[type(step)](step))
+            if not plain:
+                leaves = self.number_readers.read_all(leaves)
+            numbers = (*leaves, *leaves) if double else leaves
+            if step is None:
+                with self.buffer.locked():
+                    self.buffer.append(pack(now, self._next_step, ids, *numbers), len(leaves))
+                    self._next_step += 1  # type: ignore[operator]
             else:
-                self.buffer.attend_if_due()
-                return
+                self.buffer.append(pack(now, step, ids, *numbers), len(leaves))
+                self._next_step = step + 1
+        except NOT_FAST as error:
+            reraise_interrupt(error)
+        else:
+            self.buffer.attend_if_due()
+            return
         self._log_carefully(outline, leaves, step, walltime, prefix, bool(double))
 
     def capture(self, tags: tuple[str, ...], numbers: tuple[Any, ...], step: int) -> None:
@@ -215,10 +213,6 @@ class Scalars:
             elif len(steps):
                 self._count_from(int(steps[-1]))
 
-    def plain_step(self, step: Any) -> int:
-        """For a fast path. It raises one of `NOT_FAST` rather than wait for a device."""
-        return int(step if type(step) in PLAIN_NUMBERS else self.readers[type(step)](step))
-
     def wait_for(self, tags: Iterable[str]) -> None:
         """Let the earlier points of these tags go first, before a ready-made event."""
         if self._is_behind(tags):
@@ -228,14 +222,6 @@ class Scalars:
         if self._discards:
             return stand_ins(values, describe, series=series)
         return snapshot(values, describe, series=series, wait=self._waits)
-
-    def _learn_to_read(self, value: Any) -> None:
-        if is_plain_tensor(value) and not self._discards:
-            self.readers[type(value)] = type(value).item if self._waits else _item_if_on_cpu
-        elif type(value) is np.ndarray or (
-            self._waits and not self._discards and value is not None and not framework_of(value)
-        ):
-            self.readers[type(value)] = partial(as_number, what="a value")
 
     def _flat_layout(self, outline: tuple[Any, ...], prefix: str, double: bool) -> Layout:
         """For known keys in a new combination. It lacks its tags, which take long to find."""
@@ -260,8 +246,6 @@ class Scalars:
         if walltime is not None:
             walltime = as_wall_time(walltime, f"the walltime of {name_of(tags)}")
         now = time() if walltime is None else walltime
-        if type(step) not in self.readers:
-            self._learn_to_read(step)
         numbers, taken_step = self.take(tags, leaves, step)
         if layout is None and tags:
             layout = self._remember(key, packer.layout(tags))
@@ -363,12 +347,6 @@ def as_value(tag: object, value: Any) -> float:
 def plain_time(walltime: Any) -> Any:
     """For a fast path: None, which cannot be packed, unless it is a plain and finite number."""
     return walltime if type(walltime) in PLAIN_NUMBERS and isfinite(walltime) else None
-
-
-def _item_if_on_cpu(tensor: Any) -> Any:
-    if not tensor.is_cpu:
-        raise KeyError(tensor.device)
-    return tensor.item()
 
 
 def _row(

@@ -156,7 +156,10 @@ class SummaryWriter:
             if type(scalar_value) is not float and type(scalar_value) not in PLAIN_NUMBERS:
                 scalar_value = scalars.readers[type(scalar_value)](scalar_value)
             if type(global_step) is not int and type(global_step) is not _INT64:
-                global_step = 0 if global_step is None else scalars.plain_step(global_step)
+                if global_step is None:
+                    global_step = 0
+                else:
+                    global_step = int(scalars.readers[type(global_step)](global_step))
             if walltime is None and not new_style and not double_precision:
                 pack = scalars.pack
                 row = pack(time(), global_step, scalars.ids[tag], scalar_value)
@@ -489,6 +492,7 @@ class SummaryWriter:
         value = audio.audio(as_tag(tag), snd_tensor, sample_rate)
         self._tbwriter_run.add_value(value, global_step, walltime)
 
+    @fetches_only_to_write
     def add_text(
         self, tag: str, text_string: str, global_step: Any = None, walltime: float | None = None
     ) -> None:

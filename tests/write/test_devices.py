@@ -138,6 +138,21 @@ def test_a_hung_device_holds_up_no_other_tag(tmp_path, writer, device):
     wait_for(lambda: by_tag(tmp_path).get("hung") == [(0, 1), (1, 4)])
 
 
+@pytest.mark.parametrize("end", ["flush", "close"])
+def test_what_is_ready_is_written_before_the_wait(tmp_path, device, end):
+    with SummaryWriter(tmp_path, flush_secs=math.inf, non_blocking=True) as writer:
+        writer.add_scalars("chart", {"hung": device(1)}, 0)
+        writer.log({"hung": device(1), "lr": 2.0}, 0)
+        thread = threading.Thread(target=getattr(writer, end))
+        thread.start()
+        try:
+            wait_for(lambda: points_in(tmp_path) == [("lr", 0, 2)])
+            assert thread.is_alive()
+        finally:
+            device.finish()
+            thread.join()
+
+
 @pytest.mark.parametrize("end", ["flush", "close", "mark_checkpoint"])
 def test_these_wait_for_the_device(tmp_path, device, end):
     with SummaryWriter(tmp_path, flush_secs=math.inf, non_blocking=True) as writer:

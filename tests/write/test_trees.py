@@ -144,3 +144,29 @@ def test_a_bad_tree_of_series_is_refused_whole(tmp_path, tree, steps, message):
     with SummaryWriter(tmp_path) as writer, pytest.raises(tbwriter.Error, match=message):
         writer.log_series(tree, steps)
     assert points_in(tmp_path) == []
+
+
+@pytest.mark.parametrize("flush_secs", [0, 1])
+def test_repeated_calls_take_and_refuse_what_the_first_does(tmp_path, flush_secs):
+    """The first call of a kind takes the careful path, and later ones a fast path."""
+    good = [(1.5, 2), (3, None), (np.float32(4), 5.9), (np.ones(1), np.array([6])), (True, -7)]
+    bad = [("1", 0), (1j, 0), (np.ones(2), 0), (1.0, 2**63), (1.0, float("nan")), (1.0, "1")]
+    with SummaryWriter(tmp_path, flush_secs=flush_secs) as writer:
+        calls = {
+            "plain": lambda tag, *point, **time: writer.add_scalar(tag, *point, **time),
+            "new": lambda tag, *point, **time: writer.add_scalar(tag, *point, **time, new_style=1),
+            "double": lambda tag, *p, **t: writer.add_scalar(tag, *p, **t, double_precision=True),
+            "log": lambda tag, value, step, **time: writer.log({tag: value}, step or 0, **time),
+            "chart": lambda tag, value, step, **t: writer.add_scalars(tag, {0: value}, step, **t),
+        }
+        for tag, call in list(calls.items()) * 2:
+            for point in good:
+                call(tag, *point, walltime=9)
+            for *point, time in [(*point, 9) for point in bad] + [(1.0, 0, float("inf"))]:
+                with pytest.raises(tbwriter.Error, match="'0'|" + tag):
+                    call(tag, *point, walltime=time)
+    found = {**read_tb(tmp_path), **read_tb(tmp_path / "chart_0")}
+    for tag in calls:
+        assert found[tag].value.tolist() == [1.5, 3, 4, 1, 1] * 2
+        assert found[tag].step.tolist() == [2, 0, 5, 6, -7] * 2
+        assert set(found[tag].wall_time) == {9}
