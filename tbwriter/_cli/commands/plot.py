@@ -23,7 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--tag", required=True, action="append", help="the tag to draw; repeat it for more panels"
     )
-    parser.add_argument("--x", default="step", help="step (default), time, runtime or a tag")
+    parser.add_argument(
+        "--x", default="step", metavar="{step,time,runtime,TAG}", help="(default: step)"
+    )
     parser.add_argument("--col", metavar="NAME", help="a panel for each value of a hyperparameter")
     arguments.add_steps(parser)
     arguments.add_purge(parser)
