@@ -1,8 +1,22 @@
-"""The two ways to average along one curve: by points, and by a width of the x axis."""
+"""Interpolate one curve, and average along it: by points, or by a width of the x axis."""
+
+from typing import Any
 
 import numpy as np
 
 from tbwriter._format.arrays import Array
+
+
+def interpolated(at: Array, x: Array, y: Array) -> Array:
+    """Linearly, and NaN past the ends. `x` rises."""
+    if origin := _origin(x):
+        at, x = at - origin, x - origin
+    return np.interp(at, x, y, left=np.nan, right=np.nan)
+
+
+def _origin(x: Array) -> Any:
+    """What to subtract from steps that are too large for floats to tell them apart."""
+    return x[0] if x[0] > 2**52 else 0
 
 
 def smoothed(values: Array, smoothing: float) -> Array:
@@ -25,7 +39,7 @@ def windowed(x: Array, y: Array, window: float) -> Array:
     That is an integral, so it does not depend on how densely the line was logged. The window is
     cut off at the ends of the line. `x` rises strictly, and `y` is finite.
     """
-    x = x.astype(np.float64)
+    x = (x - _origin(x)).astype(np.float64)
     left, right = np.maximum(x - window / 2, x[0]), np.minimum(x + window / 2, x[-1])
     first, last = x.searchsorted(left), x.searchsorted(right, "right") - 1  # the points inside
     area = _range_sums(np.diff(x) * (y[:-1] + y[1:]) / 2, first, last)

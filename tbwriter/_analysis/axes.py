@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tbwriter._analysis.averages import interpolated
 from tbwriter._errors import warn
 from tbwriter._format.arrays import Array
 from tbwriter._series import Run, Series, clock_of
@@ -41,7 +42,7 @@ def _by_tag(name: str, series: Series, axis: Series, tag: str, x: str) -> Array:
         warn(f"{x!r} both rises and falls in {name!r}, so the curve against it is out of order")
     found = np.full(len(series), np.nan)
     if len(steps):
-        found = np.interp(series.step, steps, values, left=np.nan, right=np.nan)
+        found = interpolated(series.step, steps, values)
     if (lost := int(np.isnan(found).sum())) > len(series) / 10:
         warn(f"left out {lost} points of {tag!r} in {name!r}, beyond the steps that have {x!r}")
     return found

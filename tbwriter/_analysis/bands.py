@@ -13,7 +13,15 @@ from tbwriter._analysis.aggregation import Aggregation
 from tbwriter._analysis.axes import AXES
 from tbwriter._analysis.curves import Curve, common_grid, curve_of
 from tbwriter._analysis.groups import By, group, warn_of_mixed_sub_runs, with_inherited_hparams
-from tbwriter._errors import BadValueError, listing, missing_key, require, warn
+from tbwriter._errors import (
+    BadTypeError,
+    BadValueError,
+    MissingKeyError,
+    listing,
+    missing_key,
+    require,
+    warn,
+)
 from tbwriter._format.arrays import Array
 from tbwriter._series import Run, all_tags
 
@@ -48,7 +56,7 @@ class Band(NamedTuple):
 class Combined(NamedTuple):
     band: Band
     rest: Band | None  # what `min_count="all"` hides because a run is clearly shorter
-    curves: list[Curve]
+    curves: list[Curve]  # of the runs that have a finite point
 
 
 def aggregate(runs: Mapping[str, Run], tag: str, by: By, how: Aggregation) -> dict[Any, Band]:
@@ -79,9 +87,14 @@ def with_tag(runs: Mapping[str, Run], tag: str, x: str) -> dict[str, Run]:
 
 
 def check_tag(runs: Mapping[str, Run], tag: str) -> None:
-    if not any(tag in run for run in runs.values()):
-        known = {known for run in runs.values() for known in all_tags(run)}
-        raise missing_key("tag", tag, sorted(known - {tag}), "any run that was read")
+    if not isinstance(tag, str):
+        raise BadTypeError(f"tag must be the name of one tag, not {tag!r}")
+    if any(tag in run for run in runs.values()):
+        return
+    known = {known for run in runs.values() for known in all_tags(run)}
+    if tag in known:
+        raise MissingKeyError(f"no point of {tag!r} is among the tags and steps that were read")
+    raise missing_key("tag", tag, sorted(known), "any run that was read" if runs else "0 runs")
 
 
 def combine_groups(
@@ -95,11 +108,12 @@ def combine_groups(
 
 
 def _combine(curves: Mapping[str, Curve], tag: str, how: Aggregation, warns: bool) -> Combined:
-    members = list(curves.values())
-    whole = _band(members, common_grid(members, how.grid), how)
+    everyone = list(curves.values())
+    whole = _band(everyone, common_grid(everyone, how.grid), how)
+    members = [curve for curve in everyone if not np.isnan(curve.y).all()]
     needed = len(members) if how.min_count == "all" else how.min_count
     stretch = _usual_stretch(curves, tag, how.x) if warns else None
-    if needed == 1:
+    if needed <= 1:
         return Combined(whole, None, members)
     enough = whole.count >= needed
     if not enough.any():
@@ -111,7 +125,7 @@ def _combine(curves: Mapping[str, Curve], tag: str, how: Aggregation, warns: boo
     rest = None
     if stretch and how.min_count == "all":
         hidden = ~enough & (whole.step >= stretch[0]) & (whole.step <= stretch[1])
-        rest = _only(whole, hidden, trim=True)
+        rest = _only(whole, hidden, trim=True) if whole.count[hidden].any() else None
     return Combined(_only(whole, enough, trim=how.grid is None), rest, members)
 
 

@@ -10,14 +10,13 @@ from tbwriter._analysis import across as overall
 from tbwriter._analysis.bands import check_tag
 from tbwriter._analysis.coverage import ending_early, named
 from tbwriter._analysis.groups import (
-    SUB_RUN,
     By,
-    ancestors,
     check_names,
     group,
     in_order,
     label,
     names_in,
+    silent_runs,
     warn_of_mixed_sub_runs,
     with_inherited_hparams,
 )
@@ -75,21 +74,10 @@ def _check_across(across: object, by: By, bounds: overall.Bounds) -> None:
 
 
 def _contenders(runs: Mapping[str, Run], tag: str) -> dict[str, Run]:
-    """The runs with the tag, and those that died before logging it.
-
-    A sub-run without it is no such run, and neither is a directory above runs that have it.
-    """
-    above = {up for name, run in runs.items() if tag in run for up in ancestors(name)}
-    return {
-        name: run
-        for name, run in with_inherited_hparams(runs).items()
-        if tag in run
-        or not (
-            name in above
-            or SUB_RUN in run.hparams
-            or any(up in runs and tag in runs[up] for up in ancestors(name))
-        )
-    }
+    """The runs with the tag, and those that died before logging it."""
+    runs, having = with_inherited_hparams(runs), [name for name in runs if tag in runs[name]]
+    chosen = {*having, *silent_runs(runs, having)}
+    return {name: run for name, run in runs.items() if name in chosen}
 
 
 def _score_task(runs: Mapping[str, Run], by: By, how: Scoring) -> dict[Any, Scored]:

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from tbwriter._format.arrays import Array
 
 _TOLERANCE = 0.1  # of the group's whole stretch
@@ -18,21 +16,19 @@ def ending_early(places: Mapping[str, Array]) -> list[str]:
     present = [x for x in places.values() if len(x)]
     if not present:
         return list(places)
-    start, end = min(float(x[0]) for x in present), max(float(x[-1]) for x in present)
+    start, end = min(x.item(0) for x in present), max(x.item(-1) for x in present)
     if all(len(x) == 1 for x in present):  # final scores, which say nothing of when a run began
         start = min(start, 0)
 
     def is_early(x: Array) -> bool:
-        short = end - float(x[-1])
-        return short > _TOLERANCE * (end - start) and short >= float(x[-1]) - float(x[-2:][0])
+        short = end - x.item(-1)
+        return short > _TOLERANCE * (end - start) and short >= x.item(-1) - x[-2:].item(0)
 
     return [name for name, x in places.items() if not len(x) or is_early(x)]
 
 
 def starting_late(places: Mapping[str, Array]) -> list[str]:
-    return ending_early(
-        {name: -x[::-1].astype(np.float64) for name, x in places.items() if len(x) > 1}
-    )
+    return ending_early({name: -x[::-1] for name, x in places.items() if len(x) > 1})
 
 
 def named(details: Mapping[str, str]) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tbwriter._analysis import axes
 from tbwriter._analysis.aggregation import Aggregation
-from tbwriter._analysis.averages import smoothed, windowed
+from tbwriter._analysis.averages import interpolated, smoothed, windowed
 from tbwriter._errors import BadValueError
 from tbwriter._format.arrays import Array
 from tbwriter._limits import MAX_POINTS, check_size, shape_of
@@ -25,8 +25,7 @@ class Curve(NamedTuple):
     y: Array
 
     def at(self, grid: Array) -> Array:
-        """Interpolate linearly, and never past the ends."""
-        return np.interp(grid, self.x, self.y, left=np.nan, right=np.nan)
+        return interpolated(grid, self.x, self.y)
 
 
 def curve_of(name: str, run: Run, tag: str, how: Aggregation) -> Curve:

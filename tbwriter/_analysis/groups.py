@@ -75,6 +75,25 @@ def ancestors(name: str) -> Iterator[str]:
         yield name
 
 
+def silent_runs(runs: Mapping[str, Run], having: Collection[str]) -> list[str]:
+    """The runs that should have a tag, as those named in `having` do, but never logged it.
+
+    `runs` have inherited their hyperparameters. A sub-run should have it only if sub-runs of its
+    name do. A directory above or below one that should have it belongs to the same run.
+    """
+    kinds = {frozen(runs[name].hparams.get(SUB_RUN)) for name in having} - {None}
+    peers = {name for name, run in runs.items() if frozen(run.hparams.get(SUB_RUN)) in kinds}
+    expected = peers.union(having)
+    above = {up for name in expected for up in ancestors(name)}
+    others = {
+        name
+        for name, run in runs.items()
+        if SUB_RUN not in run.hparams and name not in above and expected.isdisjoint(ancestors(name))
+    }
+    silent = (peers | others).difference(having)
+    return [name for name in runs if name in silent]
+
+
 def warn_of_mixed_sub_runs(members: Iterable[Run]) -> None:
     names = {str(run.hparams.get(SUB_RUN, ".")) for run in members}
     if len(names) > 1:
@@ -121,7 +140,8 @@ def group(runs: Mapping[str, Run], by: By, *, checked: bool = False) -> dict[Any
 
 def named_groups(runs: Mapping[str, Run], by: By) -> dict[Any, dict[str, Run]]:
     """The groups of the runs that have scalars. Sub-runs inherit their hyperparameters."""
-    return group({name: run for name, run in with_inherited_hparams(runs).items() if run}, by)
+    having = {name: run for name, run in with_inherited_hparams(runs).items() if run}
+    return group(having, by) if having else {}
 
 
 def label(key: Any, by: By) -> str:

@@ -18,10 +18,12 @@ from tbwriter._errors import NotFoundError, warn
 from tbwriter._format.scalar_decoder import ScalarDecoder
 from tbwriter._read.discovery import find_runs
 from tbwriter._read.query import Query
+from tbwriter._read.tag_filter import TagFilter
 from tbwriter._series import Run
 
 _SHARED_TAGS = 10_000  # a decoder that knows more is not used for the next run
 _PATIENCE = 20.0  # seconds for which requests wait for the first load
+_MAY_APPEAR = "any that appear will be shown"
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Catalog:
         for run in self._runs.values():
             self._reload_one(run)
         self._shown = self._select()
+        if self._runs and not self._loaded.is_set():
+            self._warn_of_unmatched_tags()
         self._loaded.set()
 
     def check(self) -> None:
@@ -75,8 +79,17 @@ class Catalog:
             return
         if selection.hparams_from:
             selection.hparams_from.check(self._found)
-        select_by_text(outlines, selection.where)
+        if not select_by_text(outlines, selection.where):
+            pairs = ", ".join(map("=".join, selection.where))
+            warn(f"no run has all of {pairs}; {_MAY_APPEAR}")
         check_names(with_inherited_hparams(outlines).values(), selection.by, "any run")
+
+    def _warn_of_unmatched_tags(self) -> None:
+        contents = [run.contents for run in self._runs.values()]
+        for pattern in sorted(self._query.tags.names or ()):
+            tags = (tag for c in contents for tag in (*c.curves, *(tag for _, tag in c.tracks)))
+            if not any(map(TagFilter.of(pattern).selects, tags)):
+                warn(f"no tag matches {pattern!r}; {_MAY_APPEAR}")
 
     def _find(self, root: str) -> dict[str, str]:
         try:
@@ -86,7 +99,7 @@ class Catalog:
         except OSError as error:
             warn(str(error))
         if not self._found_by_root.get(root):
-            warn(f"there are no runs in {root}; any that appear will be shown")
+            warn(f"there are no runs in {root}; {_MAY_APPEAR}")
         return self._found_by_root.get(root, {})
 
     def _reload_one(self, run: LiveRun) -> None:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from tbwriter._analysis.aggregation import Aggregation
-from tbwriter._analysis.groups import group
+from tbwriter._analysis.groups import group, silent_runs
 from tbwriter._analysis.reduce import band_series, part_tags
 from tbwriter._board.live_run import Contents
 from tbwriter._board.shown import Line, Shown, as_track, session
 from tbwriter._board.values import Metadata
+from tbwriter._errors import listing, warn
 from tbwriter._experiment.run_names import group_name
 from tbwriter._format.kinds.layout import layout_value
 from tbwriter._read.thinning import thin
@@ -29,9 +30,10 @@ class Groups:
 
     def of(self, outlines: Mapping[str, Run], contents: Mapping[str, Contents]) -> dict[str, Shown]:
         """A group is made anew only if one of its runs has changed."""
-        runs = {name: run for name, run in outlines.items() if contents[name].curves}
         known, shown = dict[Any, tuple[object, Shown]](), dict[str, Shown]()
-        for key, found in group(runs, self._by).items() if runs else ():
+        for key, found in group(outlines, self._by).items() if outlines else ():
+            if not any(contents[name].curves for name in found):
+                continue
             members = {name: (run, contents[name]) for name, run in found.items()}
             hparams = dict(zip(self._by, key, strict=True))
             state = [(name, each, each.passes) for name, (_, each) in members.items()]
@@ -80,6 +82,9 @@ class _Band:
         }
         if not runs:
             return [Series(np.empty(0, np.int64), np.empty(0), np.empty(0))] * 4
+        outlines = {name: outline for name, (outline, _) in self._members.items()}
+        if silent := silent_runs(outlines, runs):
+            warn(f"left out the runs that have no point of {tag!r}: {listing(silent)}")
         parts = band_series(runs, tag, self._how)
         # A margin chart needs the same steps for the centre and the edges.
         chosen = parts[0].step.searchsorted(thin(parts[0], self._points or len(parts[0])).step)

@@ -58,8 +58,8 @@ def _draw_panel(
 
     def draw(x: Array, y: Array, symbol: str, color: str) -> None:
         points = worth_drawing(y, most=4 * width)
-        for part in np.split(points, np.flatnonzero(np.isnan(y[points]))):
-            if len(part := part[~np.isnan(y[part])]):
+        for part in np.split(points, np.flatnonzero(~np.isfinite(y[points]))):
+            if len(part := part[np.isfinite(y[part])]):
                 marker = plotext.marker(symbol, plotext.pixel(color))
                 figure.draw(
                     figure.signal(x[part].tolist(), y[part].tolist(), marker=marker).lines()

@@ -210,3 +210,13 @@ def test_a_window_is_the_integral_of_the_line():
     expected = [line[max(at - 40, 0) : at + 40].mean() for at in steps - steps[0]]
     np.testing.assert_allclose(band(run(steps, values), window=80).center, expected)
     assert band(run([3], [7]), window=80).center == [7]
+
+
+@pytest.mark.parametrize("options", [{}, {"window": 7}, {"min_count": "all"}])
+def test_steps_that_floats_cannot_tell_apart(options):
+    def found(first):
+        seeds = (run(first + np.arange(seed, 600, 2), np.arange(300) ** 2) for seed in (0, 1))
+        return band(*seeds, **options)
+
+    small, huge = found(0), found(2**62)
+    np.testing.assert_equal([huge.step - 2**62, *huge[1:]], list(small))

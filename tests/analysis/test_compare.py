@@ -145,3 +145,29 @@ def test_a_group_that_lacks_a_task_has_no_overall_score():
 def test_bad_options(options, message):
     with pytest.raises(tbwriter.Error, match=message):
         suite().compare("y", **options)
+
+
+def test_a_sub_run_that_never_logged_what_its_namesakes_did_has_died():
+    parts = {"a": Run({}, hparams={"lr": 1}), "a/val": flat(4), "a/train": Run({})}
+    parts |= {"b": Run({}, hparams={"lr": 1}), "b/val": Run({}), "b/train": Run({})}
+    with pytest.warns(UserWarning, match=r"'y': 'b/val' \(no points\)$"):
+        row = Runs(parts).compare("y", "lr").iloc[0]
+    assert (row.n, row.left_out) == (1, 1)
+
+
+def test_a_seed_that_died_below_the_directory_of_its_hyperparameters(tmp_path):
+    for seed, tag in enumerate(["y", "y", "fps"]):
+        with tbwriter.SummaryWriter(tmp_path / f"ppo__{seed}" / "PPO_1") as writer:
+            writer.add_scalar(tag, seed, 0)
+    found = tbwriter.read_runs(tmp_path, hparams_from="{algo}__{seed}")
+    with pytest.warns(UserWarning, match="ppo__2/PPO_1"):
+        assert found.compare("y", "algo").left_out[0] == 1
+
+
+def test_a_tag_that_cannot_be_scored_is_explained(tmp_path):
+    with tbwriter.SummaryWriter(tmp_path) as writer:
+        writer.add_scalar("y", 1, 0)
+    with pytest.raises(tbwriter.Error, match="no point of 'y' is among the tags and steps"):
+        tbwriter.read_runs(tmp_path, steps=(5, None)).compare("y")
+    with pytest.raises(tbwriter.Error, match="one tag"):
+        tbwriter.read_runs(tmp_path).compare(["y"])

@@ -124,3 +124,12 @@ def test_one_run():
     assert one._ipython_key_completions_() == ["y", "z"]
     lone = run(range(4), [1, np.nan, 2, 3]).plot("y").lines[0]
     assert lone.get_markevery() == [True, False, False, False]
+
+
+@pytest.mark.filterwarnings("ignore:.*NaN or infinite")
+def test_a_seed_that_is_nan_throughout_brings_no_hook_back_and_is_not_counted():
+    seeds = [flat(100 * n, [0, 5000, 10_000 + n]) for n in range(1, 6)]
+    with pytest.warns(UserWarning, match=r"'run5' \(no points\)"):
+        axes = runs(*seeds, flat(np.nan)).plot("y")
+    assert [set(line.get_ydata()) for line in axes.lines] == [{300}]
+    assert texts(axes.get_legend()) == ["mean ± 1 std", "n=5"]

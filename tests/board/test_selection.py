@@ -1,6 +1,7 @@
 """`--by`, `--where`, `--hparams-from` and `--tags`."""
 
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from tbwriter._analysis.aggregation import Aggregation
 from tbwriter._analysis.path_hparams import PathPattern
 from tbwriter._board.catalog import Selection
 from tbwriter._cli import main
+from tbwriter._cli.commands.board import _warn_once_whatever_the_step
 from tests.support.processes import wait_for
 
 BY_LR = Selection(by=["lr"], aggregation=Aggregation(min_count="all"))
@@ -87,6 +89,7 @@ def test_hyperparameters_from_other_places_have_a_row(tmp_path, board):
         (["--by", "rate"], "no hyperparameter 'rate'"),
         (["--where", "lr=3"], "they have 0.1, 0.2"),
         (["--by", "lr", "--smoothing", "7"], "smoothing"),
+        (["--window", "7"], "need --by"),
         (["--hparams-from", "{a}--{b}"], "fits the path of no run"),
         (["--host", "127.0.0.1", "--bind_all"], "both --host and --bind_all"),
         (["--samples_per_plugin", "scalars=-1"], "0 or more"),
@@ -95,3 +98,37 @@ def test_hyperparameters_from_other_places_have_a_row(tmp_path, board):
 def test_a_mistake_ends_the_command(sweep, capsys, flags, cause):
     assert main(["board", str(sweep), *flags]) == 2
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("logs_before_the_stretch", [False, True])
+def test_a_seed_without_points_is_named(sweep, board, logs_before_the_stretch):
+    with SummaryWriter(sweep / "dead") as writer:
+        writer.add_hparams({"lr": 0.1})
+        if logs_before_the_stretch:
+            writer.add_scalar("x", 0, 0)
+    served = board(sweep, selection=BY_LR, steps=(10, None))
+    with pytest.warns(UserWarning, match="no point of 'x': 'dead'$"):
+        assert served.scalars("lr=0.1", "x/count")[0] == (10, 3)
+
+
+def test_an_empty_board_says_why(sweep, board):
+    with pytest.warns(UserWarning, match="no tag matches 'lss'"):
+        board(sweep, tags=["lss", "x*", "note*"])
+    with SummaryWriter(sweep / "other") as writer:
+        writer.add_hparams({"lr": 0.3, "seed": 7})
+    with pytest.warns(UserWarning, match="no run has all of lr=0.1, seed=7"):
+        board(sweep, selection=Selection([("lr", "0.1"), ("seed", "7")])).catalog.check()
+
+
+def test_a_lagging_run_is_named_once_and_so_is_each_other():
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        shown = []
+        warnings.showwarning = lambda message, *_: shown.append(str(message))
+        _warn_once_whatever_the_step()
+        for seed, step in ((1, 10), (1, 20), (2, 20)):
+            text = (
+                f"'x' ends early in 'seed {seed}' (at {step}), against step {step * 9} in the rest"
+            )
+            warnings.warn(text, stacklevel=1)
+    assert [text.split("'")[3] for text in shown] == ["seed 1", "seed 2"]

@@ -79,3 +79,12 @@ def test_reduce_leaves_out_points_with_too_few_runs(tbwriter):
     tbwriter("reduce runs --tags score --min-count 2 -o out")
     (run,) = read_runs("out").values()
     assert (run["score"].step.tolist(), run["score/count"].value.tolist()) == ([0, 10], [9, 9])
+
+
+@pytest.mark.filterwarnings("ignore:.*too large for float32", "ignore:overflow")
+def test_the_terminal_draws_a_loss_that_diverges_in_double_precision(tbwriter):
+    for seed in range(3):
+        with SummaryWriter(f"diverged/{seed}") as writer:
+            values = [1, 2, 3, 1e200 if seed == 0 else 4]
+            writer.add_series("loss", values, range(4), double_precision=True)
+    assert "** n=3" in tbwriter("plot diverged --tag loss --show-runs")

@@ -24,6 +24,7 @@ _PASSED_ON = {
     "samples_per_plugin": ("PLUGIN=N,...", "as in scalars=5000,images=0, where 0 keeps all"),
     "window_title": ("TEXT", "the title of the browser's tab"),
 }
+_STEP = re.compile(r"(\(at|against step) [-+.e\d]+")  # in the warning of a run that ends early
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -51,7 +52,10 @@ def run(args: Namespace) -> None:
     points = server.points_per_curve(tensorboard)
     query = Query.of(args.tags, args.purge, steps=args.steps, max_points=points)
     pattern = None if args.hparams_from is None else PathPattern(args.hparams_from)
-    selection = Selection(args.where, pattern, args.by, Aggregation(**arguments.aggregation(args)))
+    how = Aggregation(**arguments.aggregation(args))
+    if not args.by and how != Aggregation(min_count="all"):
+        raise BadValueError("--center, --band, --smoothing, --window and --min-count need --by")
+    selection = Selection(args.where, pattern, args.by, how)
     _warn_once_whatever_the_step()
     catalog = Catalog(args.paths, query, selection)
     if selection.names_hparams:  # first, so that a wrong name is an error
@@ -70,8 +74,7 @@ def _warn_once_whatever_the_step() -> None:
     show, seen = warnings.showwarning, set[str]()
 
     def show_once(message: Warning | str, *rest: Any, **named: Any) -> None:
-        text = str(message)
-        gist = text if "damage" in text else re.sub(r"(?<= )\d[\d,.e+]*", "", text)
+        gist = _STEP.sub("", str(message))
         if gist not in seen:
             seen.add(gist)
             show(message, *rest, **named)
