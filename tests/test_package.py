@@ -91,6 +91,7 @@ PAGES = (
     "resuming",
     "storage",
     "status",
+    "migrating",
 )
 
 

@@ -1,7 +1,6 @@
 """Real launchers, a real Dask cluster and an S3 server, all on the loopback address."""
 
 import os
-import socket
 import subprocess
 import sys
 
@@ -16,13 +15,7 @@ from tbwriter._storage import event_files, store_of
 from tbwriter._write import object_store
 from tbwriter._write.writer import run_of
 from tests.support.board import tensorboard
-from tests.support.processes import command, run, wait_for
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from tests.support.processes import command, free_port, run, wait_for
 
 
 @pytest.mark.parametrize("launcher", ["torchrun", "mpiexec"])

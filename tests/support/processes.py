@@ -1,5 +1,6 @@
 """Run test scripts in real interpreters."""
 
+import socket
 import subprocess
 import sys
 import textwrap
@@ -27,3 +28,9 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -107,8 +107,10 @@ class LenientFileWriter(FileWriter):
 
     def add_event(self, event: Any, step: Any = None, walltime: float | None = None) -> None:
         event = messages.own_copy(event, Event)
+        if step is not None:
+            event.step = int(step)  # as in the originals, which take "5" and refuse NaN
         try:
-            super().add_event(event, step, walltime)
+            super().add_event(event, None, walltime)
         except (TypeError, ValueError) as error:
             reraise_interrupt(error)
             values = list(event.summary.value)
@@ -116,8 +118,8 @@ class LenientFileWriter(FileWriter):
                 _warn_once(self, values[0].tag if values else "an event", error)
                 return
             for value in values:
-                part = Event(wall_time=event.wall_time, step=event.step, summary={"value": [value]})
-                self.add_event(part, step, walltime)
+                part = Event(wall_time=event.wall_time, summary={"value": [value]})
+                self.add_event(part, event.step, walltime)
 
     def add_openvino_graph(self, graph: Any, walltime: float | None = None) -> None:
         self.add_onnx_graph(graph, walltime)  # tensorboardX has made a `GraphDef` of it
