@@ -6,7 +6,7 @@ location, such as a path, they do nothing.
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent import futures  # its pools are loaded on first use, which fails in an exit hook
 from typing import Any, TypeVar
 
 from tbwriter._signals import ignoring
@@ -42,8 +42,8 @@ def fetching_ahead(files: Iterable[str], biggest: int = _BIGGEST) -> Iterator[st
         yield from files
         return
     threads = _threads_for(waiting[0], len(waiting))
-    fetches: deque[tuple[Listed, Future[bytes] | None]] = deque()
-    pool, held = ThreadPoolExecutor(threads, "tbwriter-fetch"), 0
+    fetches: deque[tuple[Listed, futures.Future[bytes] | None]] = deque()
+    pool, held = futures.ThreadPoolExecutor(threads, "tbwriter-fetch"), 0
     try:
         for file in files:
             while waiting and len(fetches) < 4 * threads and held < _MOST_BYTES:
@@ -74,10 +74,10 @@ def list_together(directories: Sequence[str]) -> dict[str, list[Entry]]:
     listings = {}
     if len(directories) < 2 or not _is_asynchronous(directories[0]):
         return {}
-    pool = ThreadPoolExecutor(_THREADS, "tbwriter-list")
+    pool = futures.ThreadPoolExecutor(_THREADS, "tbwriter-list")
     try:
-        futures = [_submit(pool, store_of(where).list, where) for where in directories]
-        for where, future in zip(directories, futures, strict=True):
+        started = [_submit(pool, store_of(where).list, where) for where in directories]
+        for where, future in zip(directories, started, strict=True):
             with ignoring(OSError):
                 if future and (entries := future.result()):
                     listings[where] = entries
@@ -109,8 +109,8 @@ def _is_asynchronous(location: str) -> bool:
 
 
 def _submit(
-    pool: ThreadPoolExecutor, action: Callable[[Any], _Result], location: str
-) -> Future[_Result] | None:
+    pool: futures.Executor, action: Callable[[Any], _Result], location: str
+) -> futures.Future[_Result] | None:
     with ignoring(RuntimeError):  # no thread can be started, as in an exit hook
         return pool.submit(action, location)
     return None
