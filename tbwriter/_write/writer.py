@@ -9,6 +9,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from math import isfinite, trunc
 from time import time
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
@@ -158,13 +159,17 @@ class SummaryWriter:
             if type(global_step) is not int and type(global_step) is not _INT64:
                 if global_step is None:
                     global_step = 0
-                else:
-                    global_step = int(scalars.readers[type(global_step)](global_step))
+                elif type(global_step) is not float:
+                    global_step = scalars.readers[type(global_step)](global_step)
+                if type(global_step) is float:
+                    global_step = trunc(global_step)
             if walltime is None and not new_style and not double_precision:
                 pack = scalars.pack
                 row = pack(time(), global_step, scalars.ids[tag], scalar_value)
             else:
-                now = time() if walltime is None else plain_time(walltime)
+                now = walltime
+                if type(now) is not float or not isfinite(now):
+                    now = time() if walltime is None else plain_time(walltime)
                 if double_precision:
                     tag_id = scalars.double_ids[tag]
                     row = _pack_double_row(now, global_step, tag_id, scalar_value, scalar_value)
