@@ -8,15 +8,20 @@ A handler runs between any two bytecodes of the main thread, so its exception ca
 import itertools
 import signal
 import traceback
+from collections.abc import Iterable
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 
 def reraise_interrupt(error: BaseException) -> None:
     """Raise `error` again if a signal handler raised it. Call it first in an `except` block."""
-    trace = error.__traceback__
-    if trace is not None and trace.tb_next is not None and _passes_a_handler(trace):
+    if is_from_handler(error):
         raise error
+
+
+def is_from_handler(error: BaseException) -> bool:
+    trace = error.__traceback__
+    return trace is not None and trace.tb_next is not None and _passes_a_handler(trace)
 
 
 class ignoring:
@@ -40,7 +45,7 @@ def _passes_a_handler(trace: TracebackType) -> bool:
     frames = [frame for frame, _ in traceback.walk_tb(trace)]
     if any(_was_given(callee, caller) for caller, callee in itertools.pairwise(frames)):
         return True
-    return len(frames) > 1 and not _installed_code().isdisjoint(f.f_code for f in frames[1:])
+    return len(frames) > 1 and not installed_code().isdisjoint(f.f_code for f in frames[1:])
 
 
 def _was_given(callee: FrameType, caller: FrameType) -> bool:
@@ -50,8 +55,9 @@ def _was_given(callee: FrameType, caller: FrameType) -> bool:
     return False
 
 
-def _installed_code() -> set[CodeType]:
-    handlers = filter(callable, map(signal.getsignal, range(1, signal.NSIG)))
+def installed_code(signals: Iterable[int] = range(1, signal.NSIG)) -> set[CodeType]:
+    """The code of these signals' handlers."""
+    handlers = filter(callable, map(signal.getsignal, signals))
     functions = (getattr(handler, "func", handler) for handler in handlers)  # of a `partial`
     return {
         code

@@ -3,12 +3,15 @@
 No hook is installed: the interpreter leaves an uncaught exception in `sys.last_value`.
 """
 
+import dis
 import signal
 import sys
 import traceback
 from collections.abc import Hashable, Iterator
-from types import CodeType, FrameType
+from types import FrameType
 from typing import NamedTuple
+
+from tbwriter._signals import installed_code, is_from_handler
 
 _LONGEST_TRACEBACK = 1 << 16  # characters
 _LONGEST_ERROR = 2000
@@ -31,9 +34,9 @@ def ending_of(error: BaseException | None) -> Ending:
     if error is None or isinstance(error, GeneratorExit):
         return FINISHED
     if isinstance(error, SystemExit):
-        if error.code is None or error.code == 0:
+        killed = _is_interruption(error)
+        if not killed and error.code in (None, 0):
             return FINISHED
-        killed = isinstance(error.code, int) and error.code in _SIGNAL_CODES
     else:
         killed = not isinstance(error, Exception)
     report = traceback.TracebackException.from_exception(error)
@@ -42,6 +45,13 @@ def ending_of(error: BaseException | None) -> Ending:
     summary = _shortened("".join(lines[:1]).strip(), _LONGEST_ERROR)
     whole = _shortened("".join(report.format()), _LONGEST_TRACEBACK)
     return Ending("killed" if killed else "failed", summary, whole)
+
+
+def _is_interruption(error: SystemExit) -> bool:
+    if error.code in (None, 0):
+        # Lightning's handler only takes note of SIGTERM, and its loop then raises this.
+        return is_from_handler(error) or type(error).__name__ == "SIGTERMException"
+    return error.code in _SIGNAL_CODES or isinstance(error.__context__, KeyboardInterrupt)
 
 
 def uncaught_exception() -> BaseException | None:
@@ -83,20 +93,23 @@ def with_causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def running_handlers() -> dict[int, CodeType]:
-    """The handlers that have called us, by signal."""
-    handlers = {n: h for n in _SIGNALS if callable(h := signal.getsignal(n))}
-    codes = {n: getattr(getattr(h, "func", h), "__code__", None) for n, h in handlers.items()}
-    callers = {frame.f_code for frame in _stack()} if any(codes.values()) else set()
-    return {number: code for number, code in codes.items() if code is not None and code in callers}
+def running_handler() -> FrameType | None:
+    """The frame of the signal handler that has called us, if one has."""
+    codes = installed_code(_SIGNALS)
+    return next((frame for frame in _stack() if frame.f_code in codes), None) if codes else None
 
 
-def is_being_preempted() -> bool:
-    """Whether we are called by the handler of SIGTERM, or by another one that exits."""
-    return any(
-        number == signal.SIGTERM or not {"exit", "SystemExit"}.isdisjoint(code.co_names)
-        for number, code in running_handlers().items()
+def may_exit(handler: FrameType) -> bool:
+    """Whether it handles SIGTERM or names an exit, unlike one that raises for a time limit."""
+    code = handler.f_code
+    return code in installed_code([signal.SIGTERM]) or bool(
+        {"exit", "SystemExit"} & {*code.co_names}
     )
+
+
+def has_returned(frame: FrameType) -> bool:
+    """A frame stays at its last instruction, which is no return if it raised or still runs."""
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
 
 
 def _stack() -> Iterator[FrameType]:

@@ -15,6 +15,7 @@ import sys
 import threading
 import time
 from collections.abc import Hashable
+from types import FrameType
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
@@ -32,6 +33,7 @@ from tbwriter._write.scheduler import Scheduler
 HEARTBEAT_SECS = 60.0
 _LONGEST_HEARTBEAT_SECS = 3600.0
 _MISSED_HEARTBEATS = 5
+_HANDLER_POLL_SECS = 0.05
 
 # Closed while an exception was on its way up, which may yet turn out to be uncaught.
 _in_doubt: collections.deque["Attempt"] = collections.deque(maxlen=256)
@@ -59,7 +61,7 @@ class Attempt:
         }
         self._recorded: Ending | None = None
         self._verdict: Ending | None = None  # of a `with` block that is being left
-        self._terminated = False
+        self._handler: FrameType | None = None  # of a signal; it has flushed, and may exit
         self._passing: tuple[Hashable, Ending] | None = None  # an exception that `close` saw
 
     def first_records(self) -> bytes:
@@ -79,7 +81,9 @@ class Attempt:
 
     def note_flush(self) -> None:
         """A signal handler that flushes may be about to call `sys.exit`, whose code is hidden."""
-        self._terminated = self._terminated or endings.is_being_preempted()
+        if (handler := endings.running_handler()) and endings.may_exit(handler):
+            self._handler = handler
+            self._scheduler.add(self._watch_handler, _HANDLER_POLL_SECS)
 
     def leave_with(self, error: BaseException | None) -> None:
         """Tell the `close` that follows how a `with` block ended."""
@@ -127,12 +131,12 @@ class Attempt:
             _in_doubt.append(self)
         elif passing is not None:
             return endings.ending_of(passing)
-        return INTERRUPTED if endings.running_handlers() else FINISHED
+        return INTERRUPTED if endings.running_handler() else FINISHED
 
     def _ending_without_close(self) -> Ending:
         if error := endings.uncaught_exception():
             return endings.ending_of(error)
-        if self._terminated:
+        if (handler := self._handler) and not endings.has_returned(handler):
             return INTERRUPTED
         return self._verdict or endings.ending_of_child() or FINISHED
 
@@ -155,8 +159,9 @@ class Attempt:
         records = self.record(ending=ending.status, **{k: v for k, v in details.items() if v})
         if self._provenance is not None and ending.traceback:
             records = self._text("traceback", ending.traceback) + records
-        self._recorded = ending
+        self._recorded, self._handler = ending, None
         self._scheduler.remove(self._beat)
+        self._scheduler.remove(self._watch_handler)
         return records
 
     def _reopen(self) -> None:
@@ -169,6 +174,13 @@ class Attempt:
             self._recorded = self._passing = None
             self._buffer.put_aside(self.record(ending=""), at_once=False)
             self._scheduler.add(self._beat, self._period)
+
+    def _watch_handler(self) -> None:
+        """Let go of a handler that has returned, as its frame keeps the program's tensors alive."""
+        if (handler := self._handler) is None or endings.has_returned(handler):
+            self._scheduler.remove(self._watch_handler)
+            if self._handler is handler:
+                self._handler = None
 
     def _beat(self) -> None:
         if self._recorded is None:

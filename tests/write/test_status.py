@@ -5,7 +5,9 @@ import os
 import signal
 import subprocess
 import sys
+import weakref
 
+import numpy as np
 import pytest
 
 import tbwriter
@@ -51,6 +53,36 @@ ENDINGS = {
         0,
         "finished",
     ),
+    "a handler of SIGTERM that goes on": (
+        "signal.signal(signal.SIGTERM, lambda *_: writer.flush())\n"
+        "signal.raise_signal(signal.SIGTERM)",
+        0,
+        "finished",
+    ),
+    "a handler that would exit the second time": (
+        "def handle(*_):\n writer.flush()\n if 'asked' in globals(): sys.exit(143)\n"
+        "signal.signal(signal.SIGTERM, handle)\nsignal.raise_signal(signal.SIGTERM)",
+        0,
+        "finished",
+    ),
+    "a handler that is an object, and exits through a helper": (
+        "def stop(): sys.exit(143)\n"
+        "class Handler:\n def __call__(self, *_): writer.flush(); time.sleep(0.1); stop()\n"
+        "signal.signal(signal.SIGTERM, Handler())\nsignal.raise_signal(signal.SIGTERM)",
+        143,
+        "killed",
+    ),
+    "a handler that leaves `with` with code 0": (
+        "signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))\n"
+        "with writer: signal.raise_signal(signal.SIGTERM)",
+        0,
+        "killed",
+    ),
+    "Ctrl-C that is turned into an exit": (
+        "with writer:\n try: raise KeyboardInterrupt\n except KeyboardInterrupt: sys.exit(1)",
+        1,
+        "killed",
+    ),
     "a child's end": (
         "if os.fork() == 0:\n with writer: 1 / 0\nos.wait()\n"
         "assert tbwriter.read_tb(DIR).status == 'running'",
@@ -87,6 +119,21 @@ def test_how_a_with_block_ends(tmp_path, error, expected):
     with pytest.raises(type(error)), tbwriter.start_run(tmp_path, "job"):
         raise error
     assert tbwriter.read_tb(tmp_path).status == expected
+
+
+def test_a_handler_that_goes_on_leaves_nothing_alive(tmp_path):
+    def train_step():
+        activations = np.ones(3)
+        signal.raise_signal(signal.SIGTERM)
+        return weakref.ref(activations)
+
+    with tbwriter.SummaryWriter(tmp_path, status=True) as writer:
+        before = signal.signal(signal.SIGTERM, lambda signum, frame: writer.flush())
+        try:
+            activations = train_step()
+        finally:
+            signal.signal(signal.SIGTERM, before)
+        processes.wait_for(lambda: activations() is None)
 
 
 def test_the_latest_attempt_counts_and_a_copys_end_does_not(tmp_path):
