@@ -63,7 +63,7 @@ def _launched_rank(outer: int | None) -> int | OnLaterNode:
     outer = _mpi4py_rank() if outer is None else outer
     if outer is not None:
         size = _number("WORLD_SIZE")
-        outer_started_all = size is None or size in map(_number, _OUTER_SIZES)
+        outer_started_all = outer > 0 if size is None else size in map(_number, _OUTER_SIZES)
         if node is None or local_rank is None or outer_started_all:
             return outer
     return OnLaterNode(node, local_rank or 0) if node else local_rank or 0

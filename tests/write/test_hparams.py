@@ -41,3 +41,22 @@ def test_later_scalars_are_metrics_and_a_final_metric_keeps_its_curve(tmp_path, 
         assert board.scalars("run", "loss") == [(0, 3), (10, 2), (11, 1)]
         metrics = board.sessions()[1]["run"]["metricValues"]
     assert {metric["name"]["tag"]: metric["value"] for metric in metrics} == {"loss": 1, "later": 7}
+
+
+def test_sets_that_differ_only_in_addresses_are_one_set(tmp_path):
+    things = [(object(), lambda: 0, np.random.default_rng(0)) for _ in range(2)]
+    for step, (thing, function, generator) in enumerate(things):
+        hparams = {"a": [thing], "f": function, "text": str(thing), "set": {thing, generator}}
+        with SummaryWriter(tmp_path) as writer:
+            writer.add_hparams(hparams, {"score": step})
+    (run,) = read_runs(tmp_path).values()
+    assert (run.hparams["a"], run["score"].value.tolist()) == (["<object object>"], [0, 1])
+
+
+def test_each_set_keeps_its_metrics_even_if_its_text_resembles_an_address(tmp_path):
+    scores = {"load at 0x80000000": 1, "load at 0x90000000": 2}
+    with SummaryWriter(tmp_path) as writer:
+        for text, score in [*scores.items()] * 2:
+            writer.add_hparams({"text": text}, {"score": score})
+    found = {r.hparams["text"]: r["score"].value.tolist() for r in read_runs(tmp_path).values()}
+    assert found == {text: [score] * 2 for text, score in scores.items()}

@@ -1,0 +1,99 @@
+"""Tables as the programs that `convert` knows write them."""
+
+from pathlib import Path
+
+import pytest
+
+from tbwriter import read_runs, read_summaries, read_tb
+
+TABLES = {
+    "Ray": ("progress.csv", "x,training_iteration,timesteps_total\n1,1,10\n2,2,20\n"),
+    "Ray Tune": ("progress.csv", "x,timesteps_total,training_iteration\n1,,10\n2,,20\n"),
+    "Ray's new stack": (
+        "progress.csv",
+        "x,timesteps_total,env_runners/num_env_steps_sampled_lifetime\n1,0,10.0\n2,0,20.0\n",
+    ),
+    "Ray's JSON": (
+        "result.json",
+        '{"x": 1, "training_iteration": 1, "counters": {"num_env_steps_sampled": 10}}\n'
+        '{"x": 2, "training_iteration": 2, "counters": {"num_env_steps_sampled": 20}}\n',
+    ),
+    "garage": ("progress.csv", "Evaluation/Iteration,x,TotalEnvSteps\r\n0,1,10\r\n1,2,20\r\n"),
+    "Spinning Up": ("progress.txt", "Epoch\tx\tTotalEnvInteracts\n0\t1.0\t10\n1\t2.0\t20\n"),
+    "Detectron2": ("metrics.json", '{"iteration": 10, "x": 1}\n{"iteration": 20, "x": 2}\n'),
+    "MMEngine": (
+        "scalars.json",
+        '{"x": 1, "epoch": 1, "iter": 10, "step": 10}\n{"mAP": 0.5, "x": 9, "step": 1}\n'
+        '{"x": 2, "epoch": 2, "iter": 20, "step": 20}\n',
+    ),
+    "Ultralytics": ("results.csv", "epoch,time,x\n10,3.5,1\n20,7.1,2\n"),
+    "padded Ultralytics": (
+        "results.csv",
+        "      epoch,          x\n         10,          1\n         20,    2.0e+00\n",
+    ),
+    "Lightning": ("metrics.csv", "epoch,step,x,val\r\n0,10,1,\r\n0,10,,5\r\n1,20,2,\r\n"),
+}
+
+
+@pytest.fixture(autouse=True)
+def _scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(files):
+    Path("old").mkdir()
+    for name, text in files.items():
+        Path("old", name).write_bytes(text.encode())
+
+
+@pytest.mark.parametrize(("name", "text"), TABLES.values(), ids=TABLES)
+def test_it_finds_the_table_and_its_steps(tbwriter, name, text):
+    write({name: text})
+    for path, out in (("old", "a"), (f"old/{name}", "b")):
+        assert not tbwriter(f"convert {path} -o {out}").err
+        curve = read_tb(out)["x"]
+        assert (curve.step.tolist(), curve.value.tolist()) == ([10, 20], [1, 2])
+
+
+def test_twins_make_one_run_and_other_files_none(tbwriter):
+    write(
+        dict(TABLES[name] for name in ("Ray", "Ray's JSON", "MMEngine"))
+        | {"20240101_120000.json": TABLES["MMEngine"][1], "metrics.json": '{\n "acc": 1\n}'}
+        | {"progress.txt": "Still to do: everything.\n"}
+    )
+    tbwriter("convert old -o new")
+    runs = read_runs("new")
+    assert list(runs) == [".", "scalars"] and "timesteps_total" in runs["."]
+    assert runs["scalars"]["val/x"].value == [9]
+
+
+def test_fractions_of_an_epoch_are_no_steps(tbwriter):
+    write({"progress.csv": "epoch,x\n0.5,1\n1.0,2\n"})
+    assert "by row number" in tbwriter("convert old -o new").out
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "progress.json",
+            '{"a": {"b": {"0": 1}, "c": NaN}}\n{"a/b/0": 2}\n{"a": {"b": [{"d": 3}]}}',
+        ),
+        (
+            "progress.csv",
+            "a,n\n\"{'b': {0: 1}, 'c': nan}\",1\n\"{'b': {0: 2}}\",2\n\"{'b': [{'d': 3}]}\",3\n",
+        ),
+    ],
+)
+def test_nested_metrics_become_curves(tbwriter, name, text):
+    write({name: text})
+    tbwriter("convert old -o new")
+    run = read_tb("new")
+    assert (run["a/b/0"].value.tolist(), run["a/b/0/d"].step.tolist()) == ([1, 2], [3])
+    assert not list(read_summaries("new"))
+
+
+def test_rays_config_becomes_hyperparameters(tbwriter):
+    write({"result.json": '{"training_iteration": 1, "config": {"lr": 0.5}}\n'})
+    tbwriter("convert old -o new")
+    assert (read_tb("new").hparams, list(read_tb("new"))) == ({"lr": 0.5}, ["training_iteration"])

@@ -1,0 +1,45 @@
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+import tbwriter
+from tbwriter import logger
+
+
+@pytest.fixture(autouse=True)
+def _configured(tmp_path):
+    with logger.scoped_configure(tmp_path, ["csv", "tensorboard"]):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "mean"),
+    [
+        (True, Decimal(2), 1.5),
+        (np.float16([[1]]), [2], 1.5),
+        (np.uint8([200, 0]), (250, 1), [225, 0.5]),
+        ({"a": {"b": 1}}, {"a": {"b": 2}}, {"a": {"b": 1.5}}),
+    ],
+)
+def test_whatever_holds_numbers_is_averaged(first, second, mean):
+    logger.logkv_mean("x", first)
+    logger.logkv_mean("x", second)
+    np.testing.assert_equal(logger.dumpkvs()["x"], mean)
+
+
+def test_an_array_is_copied_and_a_bad_value_leaves_the_mean():
+    values = np.zeros(2)
+    logger.logkv_mean("x", values)
+    values += 4
+    for bad, message in [([1, 2, 3], r"'x'.*\(2,\).*\(3,\)"), ("7", "real number")]:
+        with pytest.raises(tbwriter.Error, match=message):
+            logger.logkv_mean("x", bad)
+    logger.logkv_mean("x", values)
+    assert logger.dumpkvs()["x"].tolist() == [2, 2]
+
+
+def test_nested_values_become_curves(tmp_path):
+    logger.logkv("eval", {"acc": {0: 0.5}, "loss": 2})
+    logger.dumpkvs()
+    assert list(tbwriter.read_tb(tmp_path / "tb")) == ["eval/acc/0", "eval/loss"]
