@@ -85,6 +85,7 @@ PAGES = (
     "reading",
     "editing",
     "rl",
+    "convert",
     "sweeps",
     "commands",
     "durability",

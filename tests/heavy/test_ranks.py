@@ -29,7 +29,7 @@ def test_lightnings_launcher(tmp_path, monkeypatch):
     log()
     from lightning.fabric import Fabric
     from lightning.fabric.plugins.environments import LightningEnvironment
-    fabric = Fabric("cpu", "ddp", 2, plugins=LightningEnvironment())
+    fabric = Fabric(accelerator="cpu", strategy="ddp", devices=2, plugins=LightningEnvironment())
     fabric.strategy.launcher.launch(lambda: None)  # and no process group
     for child in fabric.strategy.launcher.procs:
         child.wait()

@@ -1,3 +1,4 @@
+import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -43,3 +44,28 @@ def test_nested_values_become_curves(tmp_path):
     logger.logkv("eval", {"acc": {0: 0.5}, "loss": 2})
     logger.dumpkvs()
     assert list(tbwriter.read_tb(tmp_path / "tb")) == ["eval/acc/0", "eval/loss"]
+
+
+class Communicator:
+    """The ranks call in turn, and rank 0 last. tests/heavy has real MPI."""
+
+    def __init__(self, rank, sent):
+        self.rank, self.sent = rank, sent
+
+    def gather(self, row):
+        self.sent.insert(0, pickle.loads(pickle.dumps(row)))
+        return None if self.rank else self.sent
+
+
+def test_rank_zero_gets_the_weighted_mean_of_the_ranks():
+    sent = []
+    logger.set_comm(Communicator(1, sent))
+    for loss in (2, 6):
+        logger.logkv_mean("loss", loss)
+    logger.logkvs({"steps": np.int64(8), "gap": None, "half": 4, "host": "b"})
+    assert logger.dumpkvs() == {}
+    logger.set_comm(Communicator(0, sent))
+    logger.logkvs({"loss": 1, "steps": 8, "gap": None, "half": None, "host": "a"})
+    with pytest.warns(UserWarning, match="'host' cannot be averaged"):
+        row = logger.dumpkvs()
+    assert repr(row) == "{'loss': 3.0, 'steps': 8, 'gap': None, 'half': 4, 'host': 'a'}"

@@ -38,6 +38,7 @@ def only(writer):
         lambda w: w.add_histogram_raw("t", 0, 1, 1, 1, 1, [NAN, NAN], [1, 0]),
         lambda w: w.add_histogram_raw("t", 0, 1, 1, 1, 1, [0, 1], [NAN, 0]),
         lambda w: w.add_pr_curve("t", [0, 1], [NAN, INF]),
+        lambda w: w.add_pr_curve("t", [0, 1], [-1e30, 1e30]),
         lambda w: w.add_pr_curve("t", [0, 1], [0.5, 0.5], weights=NAN),
         lambda w: w.add_pr_curve_raw("t", *[[NAN, 1]] * 6),
         lambda w: w.add_embedding(np.full((2, 2), NAN), tag="t"),

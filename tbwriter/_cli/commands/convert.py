@@ -9,7 +9,7 @@ from tbwriter._edit import convert as text_logs
 from tbwriter._errors import Error, NotFoundError, warn
 from tbwriter._signals import reraise_interrupt
 
-EXAMPLE = "old_logs --step-key total_timesteps -o runs"
+EXAMPLE = "old_logs -o runs"
 
 
 def add_arguments(parser: ArgumentParser) -> None:

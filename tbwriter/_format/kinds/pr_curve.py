@@ -13,6 +13,8 @@ from tbwriter._limits import MAX_POINTS, check_size, check_values
 from tbwriter._signals import reraise_interrupt
 from tbwriter._values import as_count, as_real_array
 
+_DIVERGED = 1e6  # no working model gives such a logit
+
 
 def pr_curve(
     tag: str, labels: Any, predictions: Any, thresholds: int, weights: Any
@@ -37,14 +39,14 @@ def pr_curve(
     usable = np.isfinite(weight)
     for name, array in (("labels", truth), ("predictions", scores)):
         in_range = (array >= -1e-3) & (array <= 1 + 1e-3)  # but for rounding
-        if not in_range.all() and np.isfinite(array).all():  # such as logits
+        if not in_range.all() and float(np.abs(array).max()) < _DIVERGED:  # such as logits
             raise BadValueError(f"{name} of {what} must lie between 0 and 1")
         usable = usable & in_range
     if not usable.any():
-        warn(f"{what} has only NaN or infinite examples; nothing is logged")
+        warn(f"{what} has only NaN, infinite or huge examples; nothing is logged")
         return None
     if not usable.all():
-        warn(f"{what} has NaN or infinite examples; only the others are counted")
+        warn(f"{what} has NaN, infinite or huge examples; only the others are counted")
         truth, scores, weight = truth[usable], scores[usable], weight[usable]
 
     truth = truth.astype(np.float64)
