@@ -54,7 +54,7 @@ class Scalars:
 
     Attributes:
         ids, tensor_ids, double_ids: by style, the ids of the tags that may take a fast path.
-        readers: `number_readers.for_one`, an attribute nearer for `add_scalar`.
+        readers: `number_readers.for_one`, kept here to save `add_scalar` a look-up.
         pack, rows: how one point is packed, and where the result is appended.
     """
 
@@ -76,8 +76,8 @@ class Scalars:
         self._double = RowPacker(buffer.encoder, tags, Style.DOUBLE)
         self._held: set[str] = set()
         self._layouts: dict[Any, Layout] = {}  # by a tree's outline, the prefix and the precision
-        self._last_layout: tuple[Any, Layout] = None, self._simple.layout(())
         self._key_ids: dict[Any, dict[Any, bytes]] = {}  # by the last two, and a flat tree's key
+        self._last_layout: tuple[Any, Layout] = None, self._simple.layout(())
 
     @property
     def next_step(self) -> int:
@@ -150,10 +150,8 @@ class Scalars:
         self.buffer.attend_if_due()
 
     def log(self, values: Any, step: Any, walltime: Any, prefix: str, double: bool) -> None:
-        leaves: Collection[Any]
-        if type(values) is dict and countOf(map(type, leaves := values.values()), float) == len(
-            leaves
-        ):
+        leaves: Collection[Any] = values.values() if type(values) is dict else ()
+        if leaves and countOf(map(type, leaves), float) == len(leaves):
             outline, plain = (tuple(values),), True
         else:
             outline, plain = take_apart(values, leaves := [])
