@@ -1,16 +1,20 @@
 """Find the one directory of a run that has an id.
 
-On a disk, the root keeps an index: `.tbwriter-ids/<digest of the id>/run/path` holds the run's path
-from the root. That file arrives by the renaming of its directory, which fails if another is there.
-So it appears whole, exactly one process wins, and no lock is left behind by one that is killed.
+On a disk, the root keeps an index: `.tbwriter-ids/<digest of the id>-1/run/path` holds the run's
+path from the root. That file arrives by the renaming of its directory, which fails if another is
+there. So it appears whole, exactly one process wins, and one that is killed leaves no lock behind.
+
+An entry never changes. Once its run has been deleted, the id gets the entry with the next number.
 """
 
 import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
 import time
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +29,7 @@ _PATIENCE = 3.0  # seconds to leave the choice of a name to the process that cam
 
 
 def as_id(given: Any) -> str:
-    if isinstance(given, bool) or not isinstance(given, str | int):
+    if isinstance(given, bool) or not isinstance(given, str | Integral):
         raise BadTypeError(f"id must be text or a whole number, not {given!r}")
     return str(given)
 
@@ -37,21 +41,35 @@ def undated_directory(root: str, name: str, run_id: str) -> str:
 
 def dated_directory(root: str, run_id: str, wanted: str) -> str:
     """The directory of this id. The first call makes it, at `wanted` if that is free."""
-    entry = Path(root, _INDEX, _digest(run_id)[:32])
-    make_directory(str(entry.parent))
+    index = Path(root, _INDEX)
+    make_directory(str(index))
+    key, number = _digest(run_id)[:32], 1
     try:
-        if not _is_first(entry):
-            deadline = time.monotonic() + _PATIENCE
-            while not (entry / "run").exists() and time.monotonic() < deadline:
-                time.sleep(0.01)
-        if not (entry / "run").exists():
-            _offer(entry, store_of(wanted).create_unique(wanted))
-        return join(root, _read(entry / "run" / "path"))
+        while (index / f"{key}-{number + 1}").exists():
+            number += 1
+        directory = join(root, _look_up(index / f"{key}-{number}", wanted))
+        # A deleted run that would get the same name keeps it, or another id's might be taken.
+        is_as_wanted = re.fullmatch(re.escape(wanted) + r"( \(\d+\))?", directory)
+        if not (os.path.isdir(directory) or is_as_wanted):
+            directory = join(root, _look_up(index / f"{key}-{number + 1}", wanted))
+        make_directory(directory)
+        return directory
     except OSError as error:
         reraise_interrupt(error)
         raise storage_error(
-            f"cannot look up the id {run_id!r} in {entry}: {error}", error
+            f"cannot look up the id {run_id!r} in {index}: {error}", error
         ) from error
+
+
+def _look_up(entry: Path, wanted: str) -> str:
+    """The entry's path from the root. If it has none yet, a new directory's."""
+    if not _is_first(entry):
+        deadline = time.monotonic() + _PATIENCE
+        while not (entry / "run").exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+    if not (entry / "run").exists():
+        _offer(entry, store_of(wanted).create_unique(wanted))
+    return _read(entry / "run" / "path")
 
 
 def _is_first(entry: Path) -> bool:

@@ -1,10 +1,12 @@
 """`start_run(id=...)`: one directory for all the attempts and ranks of a job."""
 
 import os
+import shutil
 import time
 import uuid
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tbwriter
@@ -29,13 +31,25 @@ def test_an_id_returns_on_another_day_and_after_the_root_was_moved(tmp_path, mon
     assert len(list(tmp_path.glob("b/20*"))) == 1
 
 
+def test_a_deleted_run_leaves_no_stale_name_behind(tmp_path, monkeypatch):
+    now = time.localtime()
+    monkeypatch.setattr(time, "localtime", lambda: now)
+    first = [directory(tmp_path, each, {"lr": 0.1}) for each in "ab"]
+    shutil.rmtree(Path(first[0]).parent)  # as `rm -r runs/*` does, which spares the index
+    assert [directory(tmp_path, each, {"lr": 0.1}) for each in "ba"] == first[::-1]
+    for lr in 0.25, 0.2:
+        shutil.rmtree(Path(first[0]).parent)
+        again = directory(tmp_path, "a", {"lr": lr})
+        assert again.endswith(f" job lr={lr}") and directory(tmp_path, "a", {"lr": lr}) == again
+
+
 @pytest.mark.parametrize("store", ["disk", "memory"])
 def test_an_id_is_any_text(tmp_path, store):
     root = tmp_path if store == "disk" else f"memory://{uuid.uuid4()}"
     ids = ["", " ", "a/b", "a_b", "A_b", "../..", "é\n\0", "\udc80", "x" * 999, "x" * 998, "7"]
     places = [directory(root, each) for each in ids]
     assert [directory(root, each) for each in ids] == places
-    assert directory(root, 7) == places[-1]
+    assert directory(root, 7) == directory(root, np.int64(7)) == places[-1]
     assert sorted(run.info["id"] for run in tbwriter.read_runs(root).values()) == sorted(ids)
     with pytest.raises(TypeError, match="id must be text"):
         directory(root, 1.5)
