@@ -56,7 +56,7 @@ class Buffer:
         self.rows: list[bytes] = []  # never replaced: the writer holds it too
         self.encoder = RowEncoder()
         self.machine = StateMachine()
-        self.on_reopening: Callable[[], None] | None = None
+        self.on_reopening: list[Callable[[], None]] = []
         self._backlog = bytearray()
         self._options, self._scheduler = options, scheduler
         self._version = Version()
@@ -255,8 +255,8 @@ class Buffer:
             self.machine.fire(Trigger.USE)
             if self._is_out_of_room():
                 self.machine.fire(Trigger.OVERFLOW)
-            if self.on_reopening is not None:
-                self.on_reopening()
+            for callback in self.on_reopening:
+                callback()
         return self._schedule()
 
     def _schedule(self) -> bool:

@@ -114,6 +114,7 @@ class RunWriter:
             run._return_to_mark()
             if system and not options.discards:
                 run._system = SystemMetrics(options)
+                run.buffer.on_reopening.append(run._system.start)
         return run
 
     @contextlib.contextmanager

@@ -73,7 +73,7 @@ class Attempt:
     def begin(self) -> None:
         """Call it once the buffer is open."""
         process_hooks.register(self)
-        self._buffer.on_reopening = self._reopen
+        self._buffer.on_reopening.append(self._reopen)
         self._scheduler.add(self._beat, self._period)
 
     def record(self, **fields: Any) -> bytes:

@@ -7,6 +7,7 @@ restart marker. A step is a second of the run's attempts, and counts on from the
 import contextlib
 import dataclasses
 import itertools
+import os
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -17,7 +18,7 @@ from tbwriter._read.run_info import RunInfo
 from tbwriter._read.status import role_of
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import join, store_of
-from tbwriter._write import probes
+from tbwriter._write import probes, process_hooks
 from tbwriter._write.buffer import Buffer
 from tbwriter._write.options import Options
 from tbwriter._write.scalars import Scalars
@@ -46,9 +47,16 @@ class SystemMetrics:
             self._probes.update(probes.gpu_probes())
         self._buffer.begin_with(status_record(time.time(), {"role": SYSTEM}))
         self._buffer.open()
+        self._pid = os.getpid()
         self._is_on = True
         self.sample()
-        self._scheduler.add(self.sample, PERIOD_SECS)
+        self.start()
+
+    def start(self) -> None:
+        """Also when the run goes on after `close`, which trainers call after each stage."""
+        if self._pid == os.getpid() and not process_hooks.is_ending():
+            self._is_on = True
+            self._scheduler.add(self.sample, PERIOD_SECS)
 
     def sample(self) -> None:
         values: dict[str, float] = {}

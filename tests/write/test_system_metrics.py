@@ -35,6 +35,17 @@ def test_a_users_run_called_system_is_a_run(tmp_path):
     assert "system/memory_gib" in tbwriter.read_tb(tmp_path / "system-2")
 
 
+def test_they_go_on_when_the_run_does_after_close(tmp_path, monkeypatch):
+    monkeypatch.setattr(system_metrics, "PERIOD_SECS", 0.02)
+    with tbwriter.SummaryWriter(tmp_path, system_metrics=True, flush_secs=0) as writer:
+        writer.close()
+        before = len(tbwriter.read_tb(tmp_path / "system")["system/memory_gib"])
+        writer.add_scalar("x", 1, 0)
+        wait_for(
+            lambda: len(tbwriter.read_tb(tmp_path / "system")["system/memory_gib"]) > before + 2
+        )
+
+
 def test_children_count():
     probe = probes.ProcessTree()
     before = probe()["system/memory_gib"]
