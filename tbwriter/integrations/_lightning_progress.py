@@ -82,6 +82,8 @@ class Progress(*[package.Callback for package in PACKAGES]):  # type: ignore[mis
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         self._is_evaluating, self._evaluation, self.is_resuming = stage != "fit", None, False
         self._has_begun &= self._is_evaluating
+        if stage == "fit":
+            self._logger._begin_fit()  # noqa: SLF001
         if self._earlier_end is None and self._is_in(trainer):
             self._earlier_end = max(last_steps(self._logger.experiment).values(), default=0)
         self._count = _count_of(trainer)

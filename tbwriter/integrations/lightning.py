@@ -1,5 +1,6 @@
 """Lightning: `Trainer(logger=Logger("runs"))`."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ from tbwriter._format.hparams import plain_hparams
 from tbwriter._values import flatten
 from tbwriter._write.any_value import leaves
 from tbwriter._write.device_values import is_device_number
-from tbwriter._write.writer import SummaryWriter
+from tbwriter._write.writer import SummaryWriter, run_of
 from tbwriter.integrations._lightning_progress import PACKAGES, Progress, calling_trainer
 from tbwriter.integrations._resuming import last_steps
 
@@ -37,6 +38,7 @@ class Logger(pl.loggers.TensorBoardLogger):  # type: ignore[misc,name-defined]
 
     _experiment: SummaryWriter | None
     _progress: Progress | None = None
+    _has_failed = False  # whether the writer's attempt has ended in an exception
 
     @property
     @pl.loggers.logger.rank_zero_experiment  # type: ignore[untyped-decorator]
@@ -101,6 +103,20 @@ class Logger(pl.loggers.TensorBoardLogger):  # type: ignore[misc,name-defined]
             super().save()
             self._saved = True
 
+    @_rank_zero_only  # type: ignore[untyped-decorator]
+    def finalize(self, status: str) -> None:
+        """Close the writer, which opens again if more is logged.
+
+        Args:
+            status: Lightning's word for how the stage ended. With `status=True`, "failed" records
+                the exception, even if the program then catches it, as Hydra does.
+        """
+        attempt = None if self._experiment is None else run_of(self._experiment).attempt
+        if attempt is not None and status == "failed" and (error := sys.exc_info()[1]):
+            attempt.leave_with(error)
+            self._has_failed = True
+        super().finalize(status)
+
     def _follow_trainer(self) -> Progress | None:
         """The logger's callback in the Trainer that is running, if one is."""
         if (trainer := calling_trainer()) is None or self not in trainer.loggers:
@@ -110,6 +126,11 @@ class Logger(pl.loggers.TensorBoardLogger):  # type: ignore[misc,name-defined]
             # It goes ahead of those that log. The old list may be in use, or another Trainer's.
             trainer.callbacks = [self._progress, *trainer.callbacks]
         return self._progress
+
+    def _begin_fit(self) -> None:
+        """A failure is final, so a retry is a new attempt, with a writer of its own."""
+        if self._has_failed:
+            self._has_failed, self._experiment = False, None
 
     def _prefixed(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
         prefix = self._prefix and self._prefix + self.LOGGER_JOIN_CHAR

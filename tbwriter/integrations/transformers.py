@@ -15,6 +15,7 @@ from tbwriter._read.checkpoints import latest_mark
 from tbwriter._read.discovery import find_runs
 from tbwriter._signals import ignoring
 from tbwriter._storage import StrPath, as_location, join, store_of
+from tbwriter._write.any_value import leaves
 from tbwriter._write.hparams import stored_hparams
 from tbwriter._write.options import choose_log_dir
 from tbwriter._write.writer import SummaryWriter, run_of
@@ -46,6 +47,7 @@ class Callback(TrainerCallback):  # type: ignore[misc]
     _offset = 0  # the steps of earlier trainings in this run
     _end = 0  # the last step that was trained, with the offset
     _saved: int | None = None  # the last checkpoint's step
+    _resumed_at: int | None = None  # the step of the checkpoint that this training began from
     _dated_name = ""  # of the directory that all trials lie in
 
     def __init__(self, log_dir: StrPath | None = None, **writer_options: Any) -> None:
@@ -82,6 +84,7 @@ class Callback(TrainerCallback):  # type: ignore[misc]
             if not self._end and "train/loss" in last_steps(writer):
                 warn_of_earlier_training(writer, "pass resume_from_checkpoint")
         self._training, self._saved, self._end = True, None, self._offset + step
+        self._resumed_at = step or None
         self._describe(writer, args, kwargs.get("model"), resumed=bool(step))
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
@@ -122,6 +125,9 @@ class Callback(TrainerCallback):  # type: ignore[misc]
         metrics = [(_tag(str(key)), value) for key, value in logs.items()]
         step = self._offset + state.global_step
         if self._training:
+            if state.global_step == self._resumed_at:  # `eval_on_start` repeats an evaluation
+                ends = last_steps(writer)
+                metrics = [(tag, value) for tag, value in leaves(metrics) if ends.get(tag) != step]
             self._end = step
             log_metrics(writer, metrics, step)
         else:

@@ -1,5 +1,7 @@
 """Lightning's logger in trainings that are killed, repeated and evaluated."""
 
+import signal
+
 import lightning.pytorch as pl
 import pytest
 import pytorch_lightning
@@ -74,6 +76,25 @@ def test_killed_three_times(tmp_path):
         assert len(read_tb(tmp_path / name / "run").restarts) == 3
         assert steps_in(tmp_path / name) == whole, name
         assert steps_in(tmp_path / name, "rewind") == steps_in(tmp_path / "whole", "rewind"), name
+
+
+@pytest.mark.parametrize("way", ["failed", "killed"])
+def test_an_ending_that_the_program_catches_and_a_retry(tmp_path, way):
+    def interrupt(batch, batch_idx):
+        if model.global_step == 6:
+            signal.raise_signal(signal.SIGTERM) if way == "killed" else 1 / 0
+
+    logger, model = Logger(tmp_path, "", "run", status=True), model_of()
+    model.on_train_batch_start = interrupt
+    before = signal.getsignal(signal.SIGTERM)
+    with pytest.raises((ZeroDivisionError, SystemExit)):
+        trainer_in(tmp_path, 3, logger=logger).fit(model, DATA)
+    signal.signal(signal.SIGTERM, before)
+    assert read_tb(tmp_path / "run").status == way
+    trainer_in(tmp_path, 3, logger=logger).fit(model_of(), DATA, ckpt_path=tmp_path / "saved.ckpt")
+    run = read_tb(tmp_path / "run")
+    assert [each["status"] for each in run.info["attempts"]] == [way, "finished"]
+    assert run["loss_step"].step.tolist() == list(range(12))
 
 
 def test_evaluating_purges_and_hides_nothing(tmp_path):

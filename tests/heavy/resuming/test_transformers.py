@@ -63,6 +63,12 @@ def test_killed_three_times(tmp_path):
                 assert run[tag].step.tolist() == whole[tag].step.tolist(), (name, tag)
 
 
+def test_eval_on_start_does_not_double_a_point_on_resuming(tmp_path):
+    trainer_in(tmp_path, Callback(), eval_on_start=True).train()
+    trainer_in(tmp_path, Callback(), eval_on_start=True).train(str(tmp_path / "checkpoint-2"))
+    assert read_tb(tmp_path)["eval/loss"].step.tolist() == [0, 2, 4]
+
+
 def test_a_checkpoint_finds_its_own_run_among_others(tmp_path):
     trainer_in(tmp_path, Callback()).train()
     saved = (tmp_path / "checkpoint-2").rename(tmp_path / "first")
