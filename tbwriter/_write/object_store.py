@@ -22,6 +22,7 @@ from tbwriter._write.signal_safe import Step, Version
 
 MAX_OBJECT_BYTES = 1 << 22  # unless a single write is bigger
 MAX_UPLOADS = 400
+_REFUSALS = (PermissionError, FileExistsError)
 
 
 @dataclass(eq=False)
@@ -36,7 +37,8 @@ class _Object:
 
     def has_room(self, size: int) -> bool:
         fits = len(self.content) + size <= MAX_OBJECT_BYTES or self.stored == self.first_record
-        return fits and self.uploads_left > 0 and not self.under_way
+        in_doubt = self.under_way or self.stored < self.sent
+        return fits and self.uploads_left > 0 and not in_doubt
 
     @property
     def first_unstored(self) -> int:
@@ -111,18 +113,43 @@ class ObjectStore(Destination):
         current.under_way.append(upload := object())  # first, so that the content stays as it is
         content, stored, sent = bytes(current.content), current.stored, current.sent
         current.sent = len(content)
+        file = self._store.join(self._directory, current.name)
         try:
-            self._store.extend(self._store.join(self._directory, current.name), content, stored)
+            self._store.extend(file, content, stored)
         except OSError as error:
             reraise_interrupt(error)
-            refused = isinstance(error, PermissionError | FileExistsError)
-            if not (refused and 0 < stored == sent and self._move_on(current, len(content))):
+            held = None
+            if isinstance(error, _REFUSALS):
+                held = stored if stored == sent else self._bytes_held(file, content, stored)
+            if held == len(content):
+                current.stored = held
+            elif not (held and held == stored and self._move_on(current, len(content))):
                 current.under_way.remove(upload)
                 raise
         else:
             current.stored = len(content)
             current.uploads_left -= 1
         current.under_way.remove(upload)
+
+    def _bytes_held(self, file: str, content: bytes, stored: int) -> int | None:
+        """What an unanswered upload left in an object, whose retry is refused; None if unknown.
+
+        Credentials that may not overwrite would otherwise be stuck with this object for good.
+        """
+        try:
+            return self._store.size(file)
+        except OSError as error:
+            reraise_interrupt(error)
+            if not isinstance(error.__cause__, PermissionError):
+                return None
+        with ignoring(OSError):  # they may not read either, or they have expired; find out which
+            probe = self._store.join(self._directory, f".tbwriter-probe-{os.urandom(6).hex()}")
+            self._store.write_whole(probe, b"")
+            with ignoring(*_REFUSALS):
+                self._store.extend(file, content, stored)
+                return len(content)
+            return stored or len(content)  # the object exists, and only its first upload counts
+        return None
 
     def _move_on(self, current: _Object, size: int) -> bool:
         """Give the new records an object of their own: some credentials may not overwrite."""

@@ -1,5 +1,7 @@
 """Objects that grow, and reading many of them."""
 
+import contextlib
+import itertools
 import random
 import threading
 
@@ -81,6 +83,36 @@ def test_credentials_that_may_not_overwrite(bucket):
     with SummaryWriter(RUN) as writer:
         log_and_flush(writer, range(4))
     assert steps() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("may_read", [True, False])
+@pytest.mark.parametrize("fault", ["unsent", "unanswered", "expired"])
+@pytest.mark.parametrize("at", range(4))
+def test_an_outage_under_credentials_that_may_not_overwrite(bucket, may_read, fault, at):
+    upload, uploads = bucket.pipe_file, itertools.count()
+
+    def refuse(request, path, options):
+        if path in bucket.store if request == "pipe_file" else not may_read:
+            raise PermissionError("Access Denied")
+
+    def unreliable(*args):
+        late = next(uploads) - at
+        if fault == "expired" and 0 <= late < 4:
+            raise PermissionError("the token has expired")
+        if late:
+            return upload(*args)
+        if fault == "unanswered":
+            with contextlib.suppress(PermissionError):
+                upload(*args)
+        raise TimeoutError(fault)
+
+    bucket.before = refuse
+    with SummaryWriter(RUN, on_error="warn") as writer:
+        bucket.pipe_file = unreliable
+        with pytest.warns(UserWarning, match="wait in memory"):
+            log_and_flush(writer, range(8))
+    bucket.before = lambda *_: None
+    assert steps() == list(range(8))
 
 
 def test_credentials_that_may_only_write(bucket):
