@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tbwriter._errors import BadValueError
+from tbwriter._passwords import hide_passwords
 from tbwriter._read.discovery import find_some_runs
 from tbwriter._signals import ignoring
 from tbwriter._storage import StrPath, absolute, as_location, store_of
@@ -51,7 +52,8 @@ def name_runs(roots: Sequence[str], runs_by_root: Sequence[dict[str, str]]) -> d
 
 
 def path_parts(location: str) -> list[str]:
-    return absolute(location).replace(os.sep, "/").rstrip("/").split("/")
+    """Names are made of these, so they hold no password."""
+    return hide_passwords(absolute(location)).replace(os.sep, "/").rstrip("/").split("/")
 
 
 def _prefixes(roots: Sequence[str]) -> list[str]:

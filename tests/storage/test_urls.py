@@ -119,6 +119,20 @@ def test_no_message_shows_a_password(bucket, capsys, tmp_path, password):
     assert "me:***@host" in text and [line for line in text.splitlines() if "hunter2" in line] == []
 
 
+@pytest.mark.parametrize("password", ["hunter2", "x/hunter2"])
+def test_no_name_of_a_run_holds_a_password(bucket, capsys, tmp_path, password):
+    urls = [f"bucket://me:{password}@{host}/run" for host in "ab"]
+    for url in urls:
+        with SummaryWriter(url) as writer:
+            writer.add_scalar("x", 1, 0)
+    assert list(read_runs(urls)) == ["me:***@a/run", "me:***@b/run"]
+    bucket().pipe_file(f"{url}/damaged.tfevents", b"?" * 50)
+    for command in ("ls", "ls --json", "status --json", "export", f"copy -o {tmp_path}"):
+        main([*command.split(), *urls])
+    assert len(read_runs(tmp_path)) == 2
+    assert "hunter2" not in str([capsys.readouterr(), *tmp_path.rglob("*")])
+
+
 @pytest.mark.parametrize(
     "text", ["sftp://me@host:22/a@b", "s3://bucket/a::b@c", "http://[::1]:80/@", "mail me:a@b"]
 )
