@@ -5,8 +5,9 @@ import json
 import math
 import os
 import re
-import shutil
+import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, TypeVar
 
@@ -14,7 +15,7 @@ from tbwriter._errors import BadValueError
 from tbwriter._passwords import hide_passwords
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import store_of
-from tbwriter._storage.disk import draft_beside, make_directory, whole_file
+from tbwriter._storage.disk import is_draft, make_directory, whole_directory, whole_file
 from tbwriter._text.console import encodable
 
 _Item = TypeVar("_Item")
@@ -56,7 +57,7 @@ def new_file(path: str) -> Iterator[BinaryIO]:
     _prepare(path)
     if os.path.exists(path) and not os.path.isfile(path):
         raise BadValueError(f"-o {path} exists and is not a plain file")
-    with whole_file(path) as file:
+    with _cleaning_up_at_sigterm(), whole_file(path) as file:
         yield file
 
 
@@ -65,24 +66,31 @@ def new_directory(path: str) -> Iterator[str]:
     """A directory to fill, which becomes `path` only if all goes well."""
     _prepare(path)
     target = os.path.realpath(path)
-    if os.path.exists(target) and (not os.path.isdir(target) or os.listdir(target)):
+    if os.path.exists(target) and not (
+        os.path.isdir(target) and all(map(is_draft, os.listdir(target)))
+    ):
         raise BadValueError(f"-o {path} exists and is not an empty directory")
-    draft = draft_beside(target)
-    make_directory(draft)
-    try:
+    with _cleaning_up_at_sigterm(), whole_directory(target) as draft:
         yield draft
-        if os.path.isdir(target):  # it may be a mount point, or someone's working directory
-            for name in os.listdir(draft):
-                shutil.move(os.path.join(draft, name), target)
-        else:
-            os.rename(draft, target)
+
+
+@contextlib.contextmanager
+def _cleaning_up_at_sigterm() -> Iterator[None]:
+    """A scheduler's time limit then leaves no draft behind, as with Ctrl-C."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def folder_of(run: str) -> str:
     """A path for a run below an output directory. Its name may be a URL's."""
-    parts = (part for part in hide_passwords(run).split("/") if part not in ("", "."))
+    parts = (part for part in run.split("/") if part not in ("", "."))
     safe = ("__" if part == ".." else part for part in parts)
     return os.path.join("", *(re.sub(_FORBIDDEN, "_", part) for part in safe))
 
@@ -94,7 +102,9 @@ def _prepare(path: str) -> None:
 
 
 def valid_json(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they become the strings that JavaScript reads as such."""
+    """NaN and infinity become the strings that JavaScript reads as such. Passwords are hidden."""
+    if isinstance(value, str):
+        return hide_passwords(value)
     if isinstance(value, dict):
         return {key: valid_json(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -16,6 +16,7 @@ from tbwriter._storage import (
     natural_key,
     store_of,
 )
+from tbwriter._storage.disk import is_draft
 
 _STAGING = (".~tmp~", ".rsync-partial")  # where rsync keeps the copies that are not yet in place
 
@@ -66,13 +67,17 @@ def find_folders(root: str, wanted: Callable[[str], bool]) -> dict[str, str]:
             continue
         if any(wanted(entry.name) for entry in entries if not entry.is_directory):
             runs[name] = location
-        children = [e for e in entries if e.is_directory and e.name not in _STAGING]
+        children = [e for e in entries if e.is_directory and not _is_unfinished(e.name)]
         if store.remote:
             listed |= list_together([store.join(location, child.name) for child in children])
         for child in sorted(children, key=lambda entry: natural_key(entry.name), reverse=True):
             path = child.name if name == "." else f"{name}/{child.name}"
             (links if child.is_link else folders).append((path, store.join(location, child.name)))
     return {name: runs[name] for name in sorted(runs, key=natural_key)}
+
+
+def _is_unfinished(directory: str) -> bool:
+    return directory in _STAGING or is_draft(directory)
 
 
 def find_run_between(root: str, run: str) -> tuple[str, list[str]]:

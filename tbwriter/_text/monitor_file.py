@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from io import FileIO
 from typing import Any
 
+from tbwriter._errors import warn
 from tbwriter._signals import reraise_interrupt
-from tbwriter._storage import StrPath, as_local_path
+from tbwriter._storage import StrPath, as_local_path, is_on_bucket_mount
 from tbwriter._storage.disk import exclusively, make_directory
 from tbwriter._text.strict import format_cell, format_row, needs_quoted_name
 from tbwriter._text.text_file import append_whole, encode
@@ -36,6 +37,11 @@ class MonitorFile:
         self._empty = True
         self._file: FileIO | None = None
         self._create()
+        if is_on_bucket_mount(self.path):
+            warn(
+                f"{self.path} is on a bucket mount, which stores it only when the monitor is "
+                "closed, so a preempted machine loses its episodes; keep the file on a disk"
+            )
 
     def write(self, total: float, length: int, seconds: float, extras: dict[str, Any]) -> None:
         self._open()

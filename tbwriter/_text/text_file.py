@@ -4,17 +4,23 @@ It is open only during a write, so there is nothing to flush, close, or inherit 
 """
 
 import contextlib
+import errno
 import itertools
 import os
 from collections.abc import Iterable
 from io import FileIO
 from pathlib import Path
 
-from tbwriter._storage import StrPath, as_local_path
+from tbwriter._signals import reraise_interrupt
+from tbwriter._storage import StrPath, as_local_path, is_on_bucket_mount
 from tbwriter._storage.disk import whole_file
+
+_NO_APPENDING = (errno.EPERM, errno.ESPIPE, errno.ENOTSUP)  # as bucket mounts say it
 
 
 class TextFile:
+    _can_append = True
+
     def __init__(self, filename: StrPath, *, resume: bool) -> None:
         """Without `resume`, an earlier `progress.csv` becomes `progress.1.csv`, and so on."""
         self.path = path = absolute_path(filename)
@@ -35,9 +41,22 @@ class TextFile:
         """Add whole lines. A line that a crash cut short is ended first."""
         if self.was_touched() and not self._ends_a_line():
             text = "\n" + text
-        with FileIO(self.path, "a") as file:
-            append_whole(file, encode(text))
+        if not self._appended(data := encode(text)):
+            self.replace([self.path.read_bytes(), data])
         self._as_left = _state(self.path.stat())
+
+    def _appended(self, data: bytes) -> bool:
+        """False on a bucket mount that takes only whole files."""
+        try:
+            if self._can_append:
+                with FileIO(self.path, "a") as file:
+                    append_whole(file, data)
+        except OSError as error:
+            reraise_interrupt(error)
+            if error.errno not in _NO_APPENDING or not is_on_bucket_mount(str(self.path)):
+                raise
+            self._can_append = False
+        return self._can_append
 
     def replace(self, lines: Iterable[bytes]) -> None:
         with whole_file(self.path) as file:
@@ -45,7 +64,7 @@ class TextFile:
         self._as_left = _state(self.path.stat())
 
     def _ends_a_line(self) -> bool:
-        with self.path.open("a+b") as file:
+        with self.path.open("rb") as file:
             file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
             return file.read() in (b"", b"\n", b"\r")
 

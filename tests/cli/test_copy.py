@@ -1,5 +1,7 @@
 import math
+import os
 import random
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tbwriter import SummaryWriter, iter_events, read_runs, read_summaries, read_tb
 from tests.support.board import tensorboard
 from tests.support.kinds import log_every_kind, served
+from tests.support.processes import run
 from tests.support.records import events_in, files_in, record, restart, scalar, write_file
 
 
@@ -232,3 +235,31 @@ def test_an_earlier_attempt_does_not_give_the_copy_its_status(tbwriter):
     assert read_tb("out").status == read_tb("run").status == "unknown"
     log("out", [2], 3, purge_step=2, status=True)
     assert read_tb("out").status == "finished"
+
+
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGKILL", -signal.SIGKILL)])
+def test_a_copy_that_is_ended_leaves_no_run(tmp_path, name, status):
+    log("runs/a", range(3), 1)
+    script = f"""
+        from tbwriter._cli import main
+        from tbwriter._edit import copy
+        copy.copy_ray_params = lambda *_: signal.raise_signal(signal.{name})
+        main(["copy", "runs/a", "-o", "runs/b"])
+    """
+    run(script, tmp_path, status)
+    assert list(read_runs("runs")) == ["a"]
+    assert name == "SIGKILL" or os.listdir("runs") == ["a"]
+
+
+def test_an_empty_directory_whose_parent_is_read_only(tbwriter, monkeypatch):
+    def mkdir(path, *args, real=os.mkdir):
+        if Path(path).parent.name == "locked":
+            raise PermissionError(13, "Permission denied")
+        real(path, *args)
+
+    log("a", range(3), 1)
+    os.makedirs("locked/out")
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path).name != "locked")
+    monkeypatch.setattr(os, "mkdir", mkdir)  # a mode would not stop root
+    tbwriter("copy a -o locked/out")
+    assert points("locked/out") == points("a") and len(os.listdir("locked/out")) == 1

@@ -8,7 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from tbwriter import SummaryWriter, Tail, read_runs, read_tb, start_run
+from tbwriter import SummaryWriter, Tail, logger, read_runs, read_tb, start_run
+from tbwriter._cli import main
 from tests.support.processes import run, wait_for
 
 
@@ -41,13 +42,13 @@ def test_a_run_is_in_the_bucket_before_it_ends(mounted):
             writer.add_embedding(np.eye(2), global_step=step)
             writer.flush(sync=True)
             assert tail.poll()["x"].step.tolist() == [step]
-            main, sub_run = read_runs(bucket).values()
-            assert len(main["x"]) == len(sub_run["y"]) == step + 1
+            parent, sub_run = read_runs(bucket).values()
+            assert len(parent["x"]) == len(sub_run["y"]) == step + 1
             if step == 1:
                 writer.mark_checkpoint(2)
     start_run(mount, "x", {"lr": 1}, id="job", purge_step=2).close()
-    main, sub_run = read_runs(bucket).values()
-    assert main["x"].step.tolist() == sub_run["y"].step.tolist() == [0, 1]
+    parent, sub_run = read_runs(bucket).values()
+    assert parent["x"].step.tolist() == sub_run["y"].step.tolist() == [0, 1]
     assert next(bucket.rglob("*.pbtxt")).read_text().count("tensor_name") == 4
 
 
@@ -68,3 +69,27 @@ def test_a_file_is_never_opened_again(mounted):
         for step in range(20):
             writer.add_scalar("x", 1, step)
     assert read_tb(mounted[0] / "run")["x"].step.tolist() == list(range(20))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "text"),
+    [
+        ("csv", "progress.csv", "a,b\n0,\n1,\n2,\n,3\n"),
+        ("json", "progress.json", '{"a": 0}\n{"a": 1}\n{"a": 2}\n{"b": 3}\n'),
+    ],
+)
+def test_the_loggers_rows_are_in_the_bucket_at_once(mounted, kind, name, text):
+    bucket, mount = mounted
+    for rows in ([{"a": 0}, {"a": 1}], [{"a": 2}, {"b": 3}]):
+        output = logger.make_output_format(kind, mount, resume=True)
+        for row in rows:
+            output.writekvs(row)
+    assert {file.name: file.read_text() for file in bucket.iterdir()} == {name: text}
+
+
+def test_a_thinned_copy(mounted, tmp_path):
+    bucket, mount = mounted
+    with SummaryWriter(tmp_path / "run") as writer:
+        writer.add_series("x", np.ones(100), range(100))
+    assert main(["copy", f"{tmp_path}/run", "--max-points", "10", "-o", f"{mount}/small"]) == 0
+    assert os.listdir(bucket) == ["small"] and len(read_tb(bucket)["x"]) == 10

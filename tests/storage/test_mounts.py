@@ -2,14 +2,17 @@
 
 import os
 import pickle
+import shutil
 import time
 
 import numpy as np
 import pytest
 
 from tbwriter import SummaryWriter, logger, read_tb, start_run
+from tbwriter._cli import main
 from tbwriter._read import status
 from tbwriter._storage import is_on_bucket_mount, mounts
+from tbwriter._text.monitor_file import MonitorFile
 from tbwriter._write import bucket_mount
 from tbwriter._write.writer import run_of
 from tests.support.disk import disk_holds
@@ -63,6 +66,26 @@ def test_an_embedding_needs_no_rename(mount):
     with SummaryWriter(mount) as writer:
         writer.add_embedding(np.eye(2))
     assert "tensor_path" in (mount / "projector_config.pbtxt").read_text()
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_command_fills_its_directory_without_a_rename(mount, monkeypatch, fails):
+    def copy_one_file(source, target, copy=shutil.copyfile):
+        if fails and len(list(mount.glob("copy/**/*tfevents*"))) == 1:
+            raise OSError("the quota is used up")
+        copy(source, target)
+
+    with SummaryWriter(mount / "run") as writer:
+        writer.add_scalars("x", {"a": 1}, 0)
+    monkeypatch.setattr(shutil, "copyfile", copy_one_file)
+    assert main(["copy", f"{mount}/run", "-o", f"{mount}/copy"]) == (2 if fails else 0)
+    assert sorted(os.listdir(mount)) == (["run"] if fails else ["copy", "run"])
+    assert fails or len(read_tb(mount / "copy/x_a")["x"]) == 1
+
+
+def test_a_monitor_says_what_its_file_risks(mount):
+    with pytest.warns(UserWarning, match="only when the monitor is closed"):
+        MonitorFile(mount, {}, ()).close()
 
 
 def test_an_id_needs_no_rename(mount):
