@@ -24,18 +24,22 @@ class LockableTable:
         if not resume:
             back_up(beside)
         self._waiting = ProgressFile(beside, resume=True)
+        self._is_behind = True  # an earlier job may have left rows
 
     def append(self, values: Mapping[str, Any]) -> None:
         """Add the rows that wait, and then this one unless it is empty."""
         rows = [values] if values else []
         try:
-            self._catch_up()
+            if self._is_behind:
+                self._catch_up()
+                self._is_behind = False
             self.main.append(rows)
         except PermissionError as error:
             reraise_interrupt(error)
             if not self.main.path.is_file():
                 raise
             if rows:
+                self._is_behind = True
                 is_first = not self._waiting.path.exists()
                 self._waiting.append(rows)
                 if is_first:

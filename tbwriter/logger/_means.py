@@ -14,6 +14,8 @@ from tbwriter._values import PLAIN_NUMBERS, as_float, as_real_array
 
 def as_numbers(value: Any, key: Any, depth: int = 1) -> Any:
     """A copy, as a float, an array of floats, or a dict of those."""
+    if type(value) is float:
+        return value
     what = f"the value of {key!r}"
     if type(value) in PLAIN_NUMBERS or not (
         isinstance(value, Mapping | list | tuple | range) or hasattr(value, "__array__")

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import torch
 
@@ -57,7 +58,10 @@ def test_multi_host_jax(tmp_path):
     check_two_ranks(tmp_path)
 
 
-def test_the_logger_averages_over_a_communicator(tmp_path):
+def test_the_logger_averages_over_a_communicator(tmp_path, monkeypatch):
+    for library in Path("/usr/lib").glob("*/libmpich.so.12"):  # Debian's name for it
+        (tmp_path / "libmpi.so.12").symlink_to(library)
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=os.pathsep)
     script = """
         from mpi4py import MPI
         from tbwriter import logger

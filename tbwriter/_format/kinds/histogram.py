@@ -1,5 +1,6 @@
 """Histograms, in the `histo` field, which every reader knows."""
 
+import math
 from functools import cache
 from typing import Any
 
@@ -82,17 +83,16 @@ def mend_histograms(summary: Summary) -> None:
 
 
 def _mend(histo: HistogramProto, what: str) -> bool:
-    limits = np.array(histo.bucket_limit)
-    buckets_are_finite = np.isfinite(limits[:-1]).all() and np.isfinite(list(histo.bucket)).all()
-    if buckets_are_finite and np.isfinite([histo.min, histo.max]).all():
+    buckets_are_finite = all(map(math.isfinite, (*histo.bucket_limit[:-1], *histo.bucket)))
+    if buckets_are_finite and math.isfinite(histo.min) and math.isfinite(histo.max):
         return True
-    edges = limits[np.isfinite(limits)]
-    if not buckets_are_finite or not len(edges):
+    edges = list(filter(math.isfinite, histo.bucket_limit))
+    if not buckets_are_finite or not edges:
         warn(f"{what} has NaN or infinite buckets; nothing is logged")
         return False
     warn(f"{what} has a NaN or infinite min or max; the outer bucket's edge stands in for it")
-    histo.min = histo.min if np.isfinite(histo.min) else edges[0]
-    histo.max = histo.max if np.isfinite(histo.max) else max(edges[-1], histo.min)
+    histo.min = histo.min if math.isfinite(histo.min) else edges[0]
+    histo.max = histo.max if math.isfinite(histo.max) else max(edges[-1], histo.min)
     return True
 
 
