@@ -12,6 +12,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from tbwriter._signals import installed_code, is_from_handler
+from tbwriter._write.provenance import without_credentials
 
 _LONGEST_TRACEBACK = 1 << 16  # characters
 _LONGEST_ERROR = 2000
@@ -42,8 +43,8 @@ def ending_of(error: BaseException | None) -> Ending:
     report = traceback.TracebackException.from_exception(error)
     # A syntax error begins with indented lines of source, and notes may follow the message.
     lines = [line for line in report.format_exception_only() if not line.startswith(" ")]
-    summary = _shortened("".join(lines[:1]).strip(), _LONGEST_ERROR)
-    whole = _shortened("".join(report.format()), _LONGEST_TRACEBACK)
+    summary = _as_recorded("".join(lines[:1]).strip(), _LONGEST_ERROR)
+    whole = _as_recorded("".join(report.format()), _LONGEST_TRACEBACK)
     return Ending("killed" if killed else "failed", summary, whole)
 
 
@@ -119,8 +120,8 @@ def _stack() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _shortened(text: str, most: int) -> str:
-    text = text.encode(errors="backslashreplace").decode()
+def _as_recorded(text: str, most: int) -> str:
+    text = without_credentials(text).encode(errors="backslashreplace").decode()
     if len(text) <= most:
         return text
     return f"{text[: most // 2]}\n[{len(text) - most} characters left out]\n{text[-most // 2 :]}"

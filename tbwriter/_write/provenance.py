@@ -11,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from tbwriter._passwords import hide_passwords
 from tbwriter._signals import ignoring
 
 _PACKAGES = (
@@ -26,9 +27,7 @@ _GIT_SECS = 10
 
 def gather() -> dict[str, Any]:
     """Whatever cannot be found out is left out."""
-    facts: dict[str, Any] = {
-        "command": shlex.join(_CREDENTIALS.sub("***@", word) for word in sys.orig_argv)
-    }
+    facts: dict[str, Any] = {"command": shlex.join(map(without_credentials, sys.orig_argv))}
     with ignoring(OSError):
         facts["cwd"] = os.getcwd()
     facts |= {"host": platform.node(), "python": platform.python_version(), "packages": {}}
@@ -40,6 +39,11 @@ def gather() -> dict[str, Any]:
     if git := next(filter(None, map(_git_state, _code_directories())), None):
         facts["git"] = git
     return facts
+
+
+def without_credentials(text: str) -> str:
+    """A URL loses its user too, who may be a token."""
+    return _CREDENTIALS.sub("***@", hide_passwords(text))
 
 
 def as_text(facts: Mapping[str, Any]) -> str:

@@ -203,6 +203,17 @@ def test_provenance_has_git_and_the_job_but_no_secret(tmp_path, monkeypatch):
     assert not any(b"hunter2" in file.read_bytes() for file in tmp_path.glob("run/*"))
 
 
+@pytest.mark.parametrize("login", ["me:hunter2", "hunter2", "me:hunter2/x"])
+def test_no_credentials_of_a_url_are_stored(tmp_path, monkeypatch, login):
+    url = f"https://{login}@example.com/data"
+    monkeypatch.setattr(sys, "orig_argv", ["python", f"--data={url}"])
+    with pytest.raises(OSError, match="reach"), tbwriter.SummaryWriter(tmp_path, provenance=True):
+        raise OSError(f"cannot reach {url}")
+    info = tbwriter.read_tb(tmp_path).info
+    assert info["error"] == "OSError: cannot reach https://***@example.com/data"
+    assert not any(b"hunter2" in file.read_bytes() for file in tmp_path.iterdir())
+
+
 def test_tensorboard_shows_each_attempts_texts_verbatim(tmp_path, loader):
     for _ in range(2):
         writer = tbwriter.SummaryWriter(tmp_path / "run", purge_step=0, provenance=True)

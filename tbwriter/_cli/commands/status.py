@@ -70,7 +70,7 @@ def run(args: Namespace) -> None:
 
 
 def _watch(args: Namespace) -> None:
-    """Nothing that is missing is a mistake here, as it may yet come."""
+    """A run, a tag or a key that is missing is no mistake here, as it may yet come."""
     in_place = sys.stdout.isatty() and not args.json
     infos: dict[str, RunInfo] = {}
     found = name_runs(args.paths, [find_runs(path) for path in args.paths])
