@@ -57,10 +57,12 @@ def copy_run(
         if len(pieces) > 1:
             plan = one_after_another if system else later_wins
             turns = list(plan([piece.spans() for piece in pieces]))
-        hidden = None
-        while hidden is None or not all([piece.settle() for piece in pieces]):  # noqa: C419
+        while True:
             with open(path, "wb") as out, tempfile.TemporaryFile(dir=directory) as spool:
                 hidden = _write(out, spool, pieces, turns, edits)
+            verdicts = [piece.settle() for piece in pieces]  # each must learn from its pass
+            if all(verdicts):
+                break
     for piece in pieces:
         piece.naming.check(piece.location)
     _warn_of_losses(pieces, hidden)
@@ -79,13 +81,11 @@ def _file_name(pieces: Sequence[Piece]) -> str:
 def _write(
     out: BinaryIO, spool: BinaryIO, pieces: Sequence[Piece], turns: Sequence[Turn], edits: Edits
 ) -> dict[str, int]:
-    """Returns what `CopyFile.finish` does."""
+    """One pass. Returns how many points of each tag a thinned copy left out for their steps."""
     out.write(version_record(time.time()))
     file = CopyFile(out) if edits.max_points is None else ThinnedFile(out, edits.max_points, spool)
-    notes, described = (
-        _Notes(os.path.basename(out.name), edits, keeps_marks=len(pieces) == 1),
-        set[str](),
-    )
+    notes = _Notes(os.path.basename(out.name), edits, keeps_marks=len(pieces) == 1)
+    described: set[str] = set()
     for turn in turns:
         pieces[turn.piece].copy_to(file, turn, notes.record_for, described)
     hidden = file.finish()

@@ -15,7 +15,7 @@ from tbwriter._edit.edits import Edits, Naming
 from tbwriter._edit.merging import NO_STEPS, Span, Turn
 from tbwriter._errors import BadValueError
 from tbwriter._format.arrays import Array
-from tbwriter._format.events import kind_of, short_name, tag_of
+from tbwriter._format.events import SETTING_KINDS, kind_of, short_name, tag_of
 from tbwriter._format.records import frame
 from tbwriter._format.scalar_decoder import NonScalar, Points
 from tbwriter._format.scalar_encoder import Style
@@ -29,7 +29,6 @@ from tbwriter._series import Damage
 from tbwriter._signals import ignoring
 from tbwriter._storage import event_files
 
-_SETTINGS = ("hparams", "custom_scalars")  # the kinds that are always kept
 _UNSEEN, _LEFT_OUT = -2, -1
 
 # Takes an event that holds no summary, with its place, and returns the record to write for it.
@@ -158,7 +157,7 @@ class Piece:
                 value.metadata.CopyFrom(_renamed(value.metadata, tag, name))
 
     def _name_of(self, other: NonScalar) -> str | None:
-        if (kind := self._kinds.setdefault(other.tag, other.kind)) in _SETTINGS:
+        if (kind := self._kinds.setdefault(other.tag, other.kind)) in SETTING_KINDS:
             self.naming.met.add(other.tag)
             return other.tag
         return self.naming.new_name(other.tag, kind, by_default=other.tag in TABLE_TAGS)
@@ -168,7 +167,7 @@ class Piece:
             return False
         kind = self._kinds[other.tag]
         if (
-            kind in _SETTINGS
+            kind in SETTING_KINDS
             or other.tag in TABLE_TAGS
             or (kind, other.step) == ("text", TEXT_STEP)
         ):

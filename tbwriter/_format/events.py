@@ -12,6 +12,7 @@ from tbwriter._format.records import Records, frame
 from tbwriter._signals import reraise_interrupt
 from tbwriter._values import MAX_TAG_BYTES
 
+SETTING_KINDS = ("hparams", "custom_scalars")  # these describe a run, and belong to no step
 _KIND_OF_FIELD = {
     "simple_value": "scalars",
     "histo": "histograms",

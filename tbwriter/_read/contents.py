@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from tbwriter._format.events import short_name
+from tbwriter._format.events import SETTING_KINDS, short_name
 from tbwriter._format.scalar_decoder import ScalarDecoder
 from tbwriter._read.partial import Watcher, read_part
 from tbwriter._read.passes import Passes
@@ -15,7 +15,6 @@ from tbwriter._series import Damage
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import event_files, event_files_of_each
 
-_SETTINGS = ("hparams", "custom_scalars")
 _SHARED_TAGS = 10_000
 
 
@@ -96,6 +95,6 @@ class _Others:
         entries, wanted = {}, self._query.steps
         for tag, steps in self._steps.items():
             kept = array("q", filter(wanted.holds, steps)) if wanted else steps
-            if kept and self.kinds[tag] not in _SETTINGS:
+            if kept and self.kinds[tag] not in SETTING_KINDS:
                 entries[tag] = Entry(self.kinds[tag] or "tensor", len(kept), kept[-1])
         return entries

@@ -24,3 +24,12 @@ def report_damage(damage: Sequence[Damage], on_damage: str) -> None:
     if on_damage == "raise":
         raise DamageError(f"damaged log: {places}")
     warn(f"skipped damage, and read everything else: {places}")
+
+
+def missed_earlier(earlier: Sequence[Damage], now: Sequence[Damage]) -> list[Damage]:
+    """The files that only an earlier pass could not read, as when a store is flaky.
+
+    They stay damage, since the later pass went by what the earlier one had learnt without them.
+    """
+    unread = {place.file for place in now if not place.length}
+    return [place for place in earlier if not place.length and place.file not in unread]

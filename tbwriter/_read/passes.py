@@ -12,6 +12,7 @@ begins again if the guess was wrong, which it seldom is:
 from collections.abc import Iterator, Sequence
 
 from tbwriter._format.scalar_decoder import ScalarDecoder
+from tbwriter._read.damage import missed_earlier
 from tbwriter._read.run_cursor import Batch, RunCursor
 from tbwriter._series import Damage
 
@@ -43,6 +44,7 @@ class Passes:
 
     def pieces(self) -> Iterator[Batch | Damage]:
         """Damage within a batch comes before the batch."""
+        earlier = self.damage
         self.cursor, self.damage, self.restarts = RunCursor(), [], []
         for piece in self.cursor.read_new(self._files, self._decoder, self.plan):
             if isinstance(piece, Damage):
@@ -50,6 +52,9 @@ class Passes:
             else:
                 self.restarts += piece.restarts
             yield piece
+        missed = missed_earlier(earlier, self.damage)
+        self.damage += missed
+        yield from missed
         right = self.cursor.corrected(self.plan, self._files) if self._guessing else None
         self.settled, self._guessing = right is None, False
         if right is not None:

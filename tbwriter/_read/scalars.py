@@ -7,7 +7,7 @@ import numpy as np
 
 from tbwriter._format.scalar_decoder import ScalarDecoder
 from tbwriter._read.collector import Collector
-from tbwriter._read.damage import OnDamage, check_on_damage, report_damage
+from tbwriter._read.damage import OnDamage, check_on_damage, missed_earlier, report_damage
 from tbwriter._read.discovery import find_one_run
 from tbwriter._read.other_axes import Abandoned
 from tbwriter._read.partial import read_part
@@ -127,8 +127,11 @@ def read_on(
     run, end = _one_pass(start, files, query, decoder, guess, abandoned)
     if (plan := end.cursor.corrected(guess, files)) is None:
         return run, end
+    earlier = run.damage
     del run  # before its successor is collected
-    return _one_pass(start, files, query, decoder, plan, abandoned)
+    run, end = _one_pass(start, files, query, decoder, plan, abandoned)
+    run.damage += missed_earlier(earlier, run.damage)
+    return run, end
 
 
 def _one_pass(

@@ -1,7 +1,7 @@
 """Read many objects quickly: skip those that have not changed, and fetch the others together.
 
-Files go by what the listing said, which the locations from `event_files` carry. For any other
-location, such as a path, they do nothing.
+These functions go by what a listing said, which the locations from `event_files` carry. For any
+other location, such as a path, they do nothing.
 """
 
 from collections import deque
@@ -71,9 +71,9 @@ def list_together(directories: Sequence[str]) -> dict[str, list[Entry]]:
 
     The caller lists what is left out, and so meets its error.
     """
-    listings = {}
     if len(directories) < 2 or not _is_asynchronous(directories[0]):
         return {}
+    listings = {}
     pool = futures.ThreadPoolExecutor(_THREADS, "tbwriter-list")
     try:
         started = [_submit(pool, store_of(where).list, where) for where in directories]

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import tbwriter
-from tbwriter import SummaryWriter, Tail, read_runs, read_tb, start_run
+from tbwriter import SummaryWriter, Tail, read_runs, read_summaries, read_tb, start_run
+from tbwriter._cli import main
 from tbwriter._write import object_store
 
 RUN = "bucket://runs/a"
@@ -220,3 +221,54 @@ def test_an_object_too_big_to_fetch_ahead(bucket):
         writer.add_text("big", "x" * (13 << 20))
         writer.add_scalar("x", 1, 3)
     assert steps() == [0, 1, 2, 3]
+
+
+@pytest.fixture
+def flaky(bucket, monkeypatch):
+    """Two runs of small objects. The last of the first run answers only in the second pass."""
+    monkeypatch.setattr(object_store, "MAX_UPLOADS", 1)
+    for run, all_steps in ((RUN, range(8)), ("bucket://runs/b", [20])):
+        with SummaryWriter(run) as writer:
+            for step in all_steps:
+                writer.add_text("note", "text", step)
+                log_and_flush(writer, [step])
+    last, tries = max(path for path in bucket.store if "/a/" in path), itertools.count()
+
+    def fail(request, path, options):
+        if path == last and next(tries) < 2:
+            raise TimeoutError("no answer")
+
+    bucket.before = fail
+
+
+def test_a_merge_reports_what_its_first_pass_could_not_fetch(flaky, tmp_path, capsys):
+    assert main(["copy", "bucket://runs", "--merge", "-o", str(tmp_path)]) == 1
+    assert "no answer" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: read_tb(RUN, last=5, max_points=2),
+        lambda: list(read_summaries(RUN, purge="marked")),
+        lambda: list(read_summaries(RUN, purge="rewind")),
+    ],
+)
+def test_a_reader_reports_what_its_first_pass_could_not_fetch(flaky, read):
+    with pytest.warns(UserWarning, match="no answer"):
+        read()
+
+
+def test_a_restart_that_the_first_pass_could_not_fetch_is_reported(bucket):
+    for purge_step in (None, 1):
+        with SummaryWriter(RUN, purge_step=purge_step) as writer:
+            log_and_flush(writer, range(purge_step or 0, 3))
+    tries = itertools.count()
+
+    def fail(request, path, options):
+        if path == max(bucket.store) and next(tries) in (1, 2):  # the guess has seen its marker
+            raise TimeoutError("no answer")
+
+    bucket.before = fail
+    with pytest.warns(UserWarning, match="no answer"):
+        read_tb(RUN)
