@@ -52,8 +52,7 @@ class MonitorFile:
             quoted = [name for name, value in extras.items() if needs_quoted_name(as_plain(value))]
             if new or quoted:
                 self._extras += new
-                os.truncate(self.path, len(self._header.encode()))
-                self._append(self._names_row(quoted))
+                self._replace_names(self._names_row(quoted))
         if self._extras:
             values = (as_plain(extras.get(name)) for name in self._extras)
             self._append(format_row(self._names(), [total, length, round(seconds, 6), *values]))
@@ -96,6 +95,14 @@ class MonitorFile:
     def _names_row(self, quoted: Sequence[str] = ()) -> str:
         return ",".join(format_cell(name, quoted=name in quoted) for name in self._names()) + "\n"
 
+    def _replace_names(self, row: str) -> None:
+        assert self._file is not None
+        if self._file.tell():
+            os.truncate(self.path, len(self._header.encode()))
+            self._append(row)
+        else:
+            self._unwritten = encode(self._header + row)
+
     def _create(self) -> None:
         make_directory(os.path.dirname(self._prefix))
         for number in itertools.count():
@@ -105,8 +112,9 @@ class MonitorFile:
                 break
             except FileExistsError:
                 continue
-        self._pid, self._unwritten = os.getpid(), b""
-        self._append(self._header + self._names_row())
+        self._pid, self._unwritten = os.getpid(), encode(self._header + self._names_row())
+        if not is_on_bucket_mount(self.path):  # which could not take the names back
+            self._append("")
 
     def _append(self, text: str) -> None:
         """What a full disk refuses is kept, and goes first next time."""

@@ -10,6 +10,7 @@ import pytest
 
 from tbwriter import SummaryWriter, Tail, logger, read_runs, read_tb, start_run
 from tbwriter._cli import main
+from tbwriter._text.monitor_file import MonitorFile
 from tests.support.processes import run, wait_for
 
 
@@ -93,3 +94,11 @@ def test_a_thinned_copy(mounted, tmp_path):
         writer.add_series("x", np.ones(100), range(100))
     assert main(["copy", f"{tmp_path}/run", "--max-points", "10", "-o", f"{mount}/small"]) == 0
     assert os.listdir(bucket) == ["small"] and len(read_tb(bucket)["x"]) == 10
+
+
+def test_a_monitor_whose_first_episode_adds_a_column(mounted):
+    with pytest.warns(UserWarning, match="bucket mount"):
+        file = MonitorFile(mounted[1], {}, ())
+    file.write(1.0, 2, 3.0, {"bonus": 4})
+    file.close()
+    assert (mounted[0] / "monitor.csv").read_text() == "#{}\nr,l,t,bonus\n1.0,2,3.0,4\n"
