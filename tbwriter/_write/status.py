@@ -145,6 +145,7 @@ class Attempt:
             error = endings.uncaught_exception()
             if self._passing[0] in map(endings.identity, endings.with_causes(error)):
                 return endings.ending_of(error)
+            # Of a failed child only the exit code is known, so blame the last exception seen.
             latest = _in_doubt[-1]._passing  # noqa: SLF001
             if endings.ending_of_child() not in (None, FINISHED) and self._passing == latest:
                 return self._passing[1]
