@@ -19,6 +19,8 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 class Error(Exception):
     """The base of every error that tbwriter raises. Its message shows no URL's password."""
 
+    __module__ = "tbwriter"
+
     def __init__(self, *args: object) -> None:
         super().__init__(*(hide_passwords(arg) if isinstance(arg, str) else arg for arg in args))
 
@@ -53,6 +55,8 @@ class StorageError(Error, OSError):
 
 class DamageError(Error, ValueError):
     """A log is damaged and the caller asked for an error."""
+
+    __module__ = "tbwriter"
 
 
 class MissingExtraError(Error, ImportError):

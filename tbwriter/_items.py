@@ -35,6 +35,8 @@ class Histogram(_Logged):
         value: a row for each bucket: left edge, right edge, count.
     """
 
+    __module__ = "tbwriter"
+
     value: NDArray[np.float64] = field(repr=False)
 
 
@@ -47,6 +49,8 @@ class Image(_Logged):
         encoded: the PNG, GIF or JPEG file.
         width, height: in pixels, as the log states them.
     """
+
+    __module__ = "tbwriter"
 
     encoded: bytes = field(repr=False)
     width: int
@@ -80,6 +84,8 @@ class Audio(_Logged):
         sample_rate: frames a second; NaN if the log does not tell.
     """
 
+    __module__ = "tbwriter"
+
     encoded: bytes = field(repr=False)
     sample_rate: float
 
@@ -103,6 +109,8 @@ class Text(_Logged):
         value: a string, or for a table an array of them.
     """
 
+    __module__ = "tbwriter"
+
     value: str | NDArray[Any]
 
 
@@ -115,6 +123,8 @@ class Tensor(_Logged):
         value: the array.
         plugin: its dashboard, such as "pr_curves" or "mesh"; empty if the log names none.
     """
+
+    __module__ = "tbwriter"
 
     value: NDArray[Any] = field(repr=False)
     plugin: str

@@ -1,7 +1,5 @@
 """What reading returns: `Series`, `Run` and `Damage`. Plain values that know no file format."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,7 +15,13 @@ if TYPE_CHECKING:
 
 
 class Damage(NamedTuple):
-    """A stretch of a file that could not be read."""
+    """A stretch of a file that could not be read.
+
+    Attributes:
+        file: the file's path or URL.
+        offset, length: where the stretch begins, and its size, in bytes.
+        reason: what is wrong with it.
+    """
 
     file: str
     offset: int
@@ -33,6 +37,9 @@ class Damage(NamedTuple):
         return hide_passwords(f"Damage({', '.join(fields)})")
 
 
+Damage.__module__ = "tbwriter"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Series:
     """The points of one tag, in the order written, as three arrays of equal length.
@@ -45,6 +52,8 @@ class Series:
         wall_time: seconds since 1970, as float64.
     """
 
+    __module__ = "tbwriter"
+
     step: NDArray[np.int64]
     value: NDArray[np.floating[Any]]
     wall_time: NDArray[np.float64]
@@ -52,7 +61,7 @@ class Series:
     def __len__(self) -> int:
         return len(self.step)
 
-    def __getitem__(self, which: slice | ArrayLike) -> Series:
+    def __getitem__(self, which: slice | ArrayLike) -> "Series":
         if not isinstance(which, slice) and np.ndim(which) != 1:
             raise BadTypeError(
                 f"a Series takes a slice or a mask, not {which!r}; for one point, index its "
@@ -63,7 +72,7 @@ class Series:
 
     __iter__ = None  # or slicing would make it seem a sequence of points
 
-    def to_pandas(self) -> pandas.DataFrame:
+    def to_pandas(self) -> "pandas.DataFrame":
         """A DataFrame with a row per point, indexed by step, with `value` and `wall_time`."""
         pd = require("pandas", "pandas")
         columns = {"value": self.value, "wall_time": self.wall_time}
@@ -111,6 +120,8 @@ class Run(Mapping[str, Series]):
         info: the times "first_write" and "last_write", whichever tags were read. Where recorded,
             also "id", "attempts", "changed_hparams", "error" and "traceback".
     """
+
+    __module__ = "tbwriter"
 
     def __init__(
         self,
@@ -193,7 +204,7 @@ class Run(Mapping[str, Series]):
             table[np.searchsorted(steps, distinct), index] = series.value[::-1][last]
         return steps, list(self), table
 
-    def to_pandas(self) -> pandas.DataFrame:
+    def to_pandas(self) -> "pandas.DataFrame":
         """The table of `to_numpy` as a DataFrame indexed by step."""
         pd = require("pandas", "pandas")
         steps, tags, table = self.to_numpy()

@@ -9,6 +9,7 @@ import pytest
 
 import tbwriter
 from tbwriter import logger
+from tests.support import reference
 from tests.support.scripts import first_and_last, run_example, run_page
 
 LOADED = """
@@ -57,9 +58,18 @@ def test_no_attribute_is_public_by_accident(tmp_path):
         assert public == MEMBERS[type(each).__name__].split()
 
 
+@pytest.mark.parametrize("module", reference.LIGHT)
+def test_the_reference_and_the_docstrings_are_complete(module):
+    reference.check(module)
+
+
+def test_the_reference_has_every_command():
+    assert reference.commands_section() in reference.PAGE.read_text("utf-8")
+
+
 def test_every_link_in_the_docs_leads_somewhere():
     root = Path(__file__).parents[1]
-    for page in (root / "README.md", *root.glob("docs/*.md")):
+    for page in (*root.glob("*.md"), *root.glob("docs/*.md")):
         for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             content = (page.parent / (target or page.name)).read_bytes().decode(errors="ignore")
             headings = re.findall(r"^#+ (.*)", content.lower(), re.MULTILINE)

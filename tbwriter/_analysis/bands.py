@@ -1,7 +1,5 @@
 """Combine the curves of a group of runs into a `Band`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -46,11 +44,14 @@ class Band(NamedTuple):
     high: NDArray[np.float64]
     count: NDArray[np.int64]  # type: ignore[assignment]  # hides tuple.count
 
-    def to_pandas(self) -> pandas.DataFrame:
+    def to_pandas(self) -> "pandas.DataFrame":
         """A DataFrame indexed by `step`, with `center`, `low`, `high` and `count`."""
         pd = require("pandas", "pandas")
         columns = self._asdict()
         return pd.DataFrame(columns, index=pd.Index(columns.pop("step"), name="step"))
+
+
+Band.__module__ = "tbwriter"
 
 
 class Combined(NamedTuple):

@@ -85,7 +85,13 @@ def _read_batch(locations: list[str], query: Query) -> list[Run]:
 
 
 class Runs(Mapping[str, Run]):
-    """Runs by their path below the root, in natural order. The root itself is "."."""
+    """Runs by their path below the root, in natural order. The root itself is ".".
+
+    Args:
+        runs: a `Run` for each name, as from `read_tb`.
+    """
+
+    __module__ = "tbwriter"
 
     def __init__(self, runs: Mapping[str, Run]) -> None:
         self._runs = dict(runs)

@@ -85,8 +85,11 @@ def setup_summaries(
 ) -> tuple[SummaryWriter, Callable[[Any, Any], Scores]]:
     """Start a run for an A3C-style script; return its writer and `record_score(score, global_t)`.
 
-    The name shows `args.initial_learning_rate`, `args.hidden_sizes`, `args.lstm_sizes` and
-    `args.tag`, each where present. All of `args` is stored as the run's hyperparameters.
+    Args:
+        env_id: the run's name.
+        args: the hyperparameters, which are all stored. The directory's name shows
+            `initial_learning_rate`, `hidden_sizes`, `lstm_sizes` and `tag`, each where present.
+        root: the directory or URL below which the run is made.
     """
     try:
         plain = plain_hparams(args)

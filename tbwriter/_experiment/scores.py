@@ -28,11 +28,20 @@ COUNT_TAG = "episodes"
 
 
 class Scores(NamedTuple):
-    """What one call logged. The averages are NaN until there is a finite score."""
+    """What one call logged. The averages are NaN until there is a finite score.
+
+    Attributes:
+        score: the episode's score, or the mean of a batch.
+        score_avg: the mean of the latest episodes.
+        score_smooth: the exponential average.
+    """
 
     score: float
     score_avg: float
     score_smooth: float
+
+
+Scores.__module__ = "tbwriter"
 
 
 class ScoreStatistics:
@@ -87,6 +96,8 @@ class ScoreTracker:
         debias: removes the pull of that initial 0.
         prefix: goes in front of each tag as it is, as in `"eval/"`.
     """
+
+    __module__ = "tbwriter"
 
     def __init__(
         self,

@@ -62,6 +62,8 @@ class Tail(Follower):
         tags: a name, a glob, or a list of them.
     """
 
+    __module__ = "tbwriter"
+
     def __init__(self, path: StrPath, tags: Tags = None) -> None:
         super().__init__(as_location(path, "path"), Query.of(tags, "never"))
         self._may_wait, self._has_warned = True, False

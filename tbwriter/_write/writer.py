@@ -96,6 +96,8 @@ class SummaryWriter:
         system_metrics: log CPU, memory, disk and GPU use every 10 s, in the sub-run `system`.
     """
 
+    __module__ = "tbwriter"
+
     _tbwriter_discards = False  # set before `__init__`, for a writer that must store nothing
     _tbwriter_closed = False
     _tbwriter_max_queue = 10

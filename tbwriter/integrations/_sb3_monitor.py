@@ -31,6 +31,8 @@ class Monitor(sb3.Monitor, RecordConstructorArgs):  # type: ignore[misc]
         step_interval: also log the reward and the steps per second every so many steps.
     """
 
+    __module__ = "tbwriter.integrations.sb3"
+
     def __init__(
         self,
         env: Any,

@@ -153,6 +153,8 @@ class ProfileKV(contextlib.ContextDecorator):
         name: what is being timed.
     """
 
+    __module__ = "tbwriter.logger"
+
     def __init__(self, name: str) -> None:
         self._key = f"wait_{name}"
         self._starts: dict[int, list[float]] = {}  # by thread; a function may call itself

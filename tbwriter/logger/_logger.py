@@ -25,6 +25,8 @@ class Logger:
         comm: an MPI communicator, over whose ranks `dumpkvs` averages.
     """
 
+    __module__ = "tbwriter.logger"
+
     DEFAULT: ClassVar["Logger"]
     """Prints to stdout."""
     CURRENT: ClassVar["Logger"]

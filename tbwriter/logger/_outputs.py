@@ -25,6 +25,8 @@ _WIDEST = 23
 class KVWriter:
     """An output that takes rows. Subclass it, and pass an instance to `Logger`."""
 
+    __module__ = "tbwriter.logger"
+
     def writekvs(self, kvs: Mapping[Any, Any]) -> None:
         """Write one row.
 
@@ -39,6 +41,8 @@ class KVWriter:
 
 class SeqWriter:
     """An output that takes messages. Subclass it, and pass an instance to `Logger`."""
+
+    __module__ = "tbwriter.logger"
 
     def writeseq(self, seq: Iterable[str]) -> None:
         """Write one message.
@@ -59,6 +63,8 @@ class HumanOutputFormat(KVWriter, SeqWriter):
         filename_or_file: a local path, or an open stream.
         resume: append to an earlier file. Otherwise that moves to a numbered backup.
     """
+
+    __module__ = "tbwriter.logger"
 
     def __init__(self, filename_or_file: StrPath | TextIO, *, resume: bool = False) -> None:
         self._target: TextFile | TextIO | None
@@ -101,6 +107,8 @@ class JSONOutputFormat(KVWriter):
         resume: append to an earlier file. Otherwise that moves to a numbered backup.
     """
 
+    __module__ = "tbwriter.logger"
+
     def __init__(self, filename: StrPath, *, resume: bool = False) -> None:
         self._file = TextFile(filename, resume=resume)
 
@@ -118,6 +126,8 @@ class CSVOutputFormat(KVWriter):
         filename: a local path.
         resume: append to an earlier file. Otherwise that moves to a numbered backup.
     """
+
+    __module__ = "tbwriter.logger"
 
     _file: TextFile  # all that a released pickle has of the table
 
@@ -150,6 +160,8 @@ class TensorBoardOutputFormat(KVWriter):
         dir: the run's directory.
         resume: continue after the last step that the run holds.
     """
+
+    __module__ = "tbwriter.logger"
 
     def __init__(self, dir: StrPath, *, resume: bool = False) -> None:
         last = RunInfo(as_location(dir, "dir")).refresh().last_step if resume else None

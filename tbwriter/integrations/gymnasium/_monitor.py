@@ -37,6 +37,8 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs, Epis
         step_interval: also log the reward and the steps per second every so many steps.
     """
 
+    __module__ = "tbwriter.integrations.gymnasium"
+
     _has_warned = False
 
     def __init__(

@@ -34,6 +34,8 @@ class VectorMonitor(VectorWrapper, EpisodeRecorder):
             `ScoreTracker.record_batch` does. Use it for many environments.
     """
 
+    __module__ = "tbwriter.integrations.gymnasium"
+
     _batched = False  # for pickles from before the option
 
     def __init__(

@@ -26,6 +26,8 @@ class VideoRecorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         video_length: the number of frames, one for each step.
     """
 
+    __module__ = "tbwriter.integrations.gymnasium"
+
     def __init__(
         self,
         env: gymnasium.Env[Any, Any],
