@@ -48,7 +48,7 @@ def _is_new(member, owner, public_class):
 
 
 def _is_code(thing):
-    return inspect.isroutine(thing) or isinstance(thing, property)
+    return inspect.isroutine(thing) or isinstance(thing, property)  # any descriptor but a field's
 
 
 def arguments_of(thing):
@@ -58,7 +58,7 @@ def arguments_of(thing):
 def module_section(module_name):
     lines = [f"## `{module_name}`\n"]
     for name, thing in public_things(module_name):
-        if callable(thing) or isinstance(thing, property):
+        if callable(thing) or _is_code(thing):
             call = name if signature_of(thing) is None else f"{name}({arguments_of(thing)})"
             call = re.sub(r"<function .*?>", "<function>", call)
             summary = " ".join((inspect.getdoc(thing) or "").partition("\n\n")[0].split())
@@ -87,7 +87,7 @@ def _usage(action):
 def undocumented(module_name):
     """The public names without a docstring, and the arguments that a docstring does not name."""
     for name, thing in public_things(module_name):
-        if not (callable(thing) or isinstance(thing, property)):
+        if not (callable(thing) or _is_code(thing)):
             continue
         if not (text := inspect.getdoc(thing) if _is_code(thing) else vars(thing).get("__doc__")):
             yield name
