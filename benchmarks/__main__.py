@@ -7,6 +7,7 @@ import os
 import platform
 
 SECTIONS = (
+    "headline",
     "writing",
     "calls",
     "peers",

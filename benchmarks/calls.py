@@ -139,7 +139,7 @@ def compare(base: str, plain: Trial, others: dict[str, tuple[Trial, float]], rou
     rows = [[base, f"{took[base]:.3g}", "", ""]]
     for name, (_, target) in others.items():
         ratio = took[name] / took[base]
-        verdict = at_most(ratio, target, "x") if target else [f"{ratio:.3g}x", ""]
+        verdict = at_most(ratio, target, "x") if target else [harness.times(ratio), ""]
         rows.append([name, f"{took[name]:.3g}", *verdict])
     harness.print_table(["Call", "µs per point or step", "Cost", "Target"], rows)
 

@@ -126,24 +126,19 @@ def training_loop() -> list[str]:
     return [name, *at_most((took["logging"] / took["plain"] - 1) * 100, 2, "%")]
 
 
-def import_time() -> list[list[str]]:
+def import_time() -> list[str]:
     def timed(statement: str) -> float:
         clock = "time.perf_counter()"
         return figures(f"import time; t = {clock}; {statement}; print({clock} - t)")[0]
 
     compileall.compile_dir(tbwriter.__path__[0], quiet=1)  # as installing it does
     base = "import numpy, crc32c, tensorboard.compat.proto.event_pb2"
-    ours = ["import tbwriter", "from tbwriter import SummaryWriter, read_tb"]
-    took = harness.medians({line: partial(timed, line) for line in (base, *ours)}, 21)
-    return [
-        [
-            f"`{line}` ({took[line] * 1e3:.0f} ms), against numpy, crc32c and `event_pb2`",
-            *at_most(took[line] / took[base], 1.3, "x"),
-        ]
-        for line in ours
-    ]
+    ours = "from tbwriter import SummaryWriter, read_tb"
+    took = harness.medians({line: partial(timed, line) for line in (base, ours)}, 21)
+    name = f"`{ours}` ({took[ours] * 1e3:.0f} ms), against numpy, crc32c and `event_pb2`"
+    return [name, *at_most(took[ours] / took[base], 1.3, "x")]
 
 
 def main() -> None:
-    rows = [*scaling(), image_log_memory(), writer_memory(), training_loop(), *import_time()]
+    rows = [*scaling(), image_log_memory(), writer_memory(), training_loop(), import_time()]
     harness.print_table(["Cost", "Measured", "Target"], rows)

@@ -60,15 +60,18 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         print("| " + " | ".join(row) + " |", flush=True)
 
 
+def times(ratio: float) -> str:
+    """Two digits, since runs differ by a third."""
+    return f"{float(f'{ratio:.2g}'):,g}x"
+
+
 def at_least(ratio: float, target: float) -> list[str]:
-    return [
-        f"{ratio:.3g}x" if ratio < 100 else f"{ratio:.0f}x",
-        _verdict(f"{target}x", ratio >= target),
-    ]
+    return [times(ratio), _verdict(f"{target}x", ratio >= target)]
 
 
 def at_most(figure: float, target: float, unit: str) -> list[str]:
-    return [f"{figure:.3g}{unit}", _verdict(f"{target:.4g}{unit}", figure <= target)]
+    shown = times(figure) + unit[1:] if unit.startswith("x") else f"{figure:.3g}{unit}"
+    return [shown, _verdict(f"{target:.4g}{unit}", figure <= target)]
 
 
 def _verdict(target: str, met: bool) -> str:

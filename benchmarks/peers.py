@@ -46,7 +46,7 @@ def main(rounds: int = harness.ROUNDS) -> None:
     table = []
     for name, (ours, peer) in pairs.items():
         own, other = harness.medians({"ours": ours, "peer": peer}, rounds).values()
-        table.append([name, f"{own:.3g}", f"{other:.3g}", f"{other / own:.3g}x"])
+        table.append([name, f"{own:.3g}", f"{other:.3g}", harness.times(other / own)])
     harness.print_table(["µs per scalar", "tbwriter", "Peer", "Our lead"], table)
     sizes = [
         loops.bytes_per_point(each, PEER_POINTS) for each in (loops.trees(rows), tuff_bird_log)
