@@ -22,6 +22,6 @@ def shared():
     return SHARED
 
 
-@pytest.fixture(params=["rust", "python"])
+@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.slow) for name in ("rust", "python")])
 def loader(request):
     return request.param

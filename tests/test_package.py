@@ -91,21 +91,20 @@ def test_cartpole_learns(tmp_path):
 
 
 PAGES = (
-    "writing",
-    "reading",
-    "editing",
-    "rl",
+    "../README",
     "convert",
-    "sweeps",
-    "commands",
     "durability",
-    "resuming",
-    "storage",
-    "status",
     "migrating",
+    "reading",
+    "resuming",
+    "rl",
+    "status",
+    "storage",
+    "writing",
 )
+SLOW_PAGES = [pytest.param(p, marks=pytest.mark.slow) for p in ("commands", "editing", "sweeps")]
 
 
-@pytest.mark.parametrize("page", [*PAGES, "../README"])
+@pytest.mark.parametrize("page", [*PAGES, *SLOW_PAGES])
 def test_the_code_in_the_docs_runs(tmp_path, page):
     assert run_page(f"docs/{page}.md", tmp_path) > 0

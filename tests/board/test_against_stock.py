@@ -3,6 +3,7 @@
 import shutil
 import urllib.parse
 
+import pytest
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
@@ -59,6 +60,7 @@ def test_every_kind(tmp_path):
         assert found[part] == expected[part], part
 
 
+@pytest.mark.slow
 def test_other_peoples_logs(tmp_path, shared):
     root = shutil.copytree(shared / "real-logs" / "events", tmp_path / "events")
     flags = ["--purge", "rewind", "--samples_per_plugin", ALL]

@@ -37,7 +37,6 @@ def log(directory, steps, value, tags=("x",), **options):
             writer.log(dict.fromkeys(tags, value), step)
 
 
-@pytest.mark.parametrize("loader", ["rust", "python"])
 def test_tensorboard_serves_the_same_and_every_thinned_point(tbwriter, loader):
     with SummaryWriter("all/source") as writer:
         writer.add_hparams({"lr": 0.1})

@@ -6,11 +6,14 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 import tbwriter
 from tests.support.processes import wait_for
 from tests.support.scripts import PROJECT, first_and_last, run_example
 
 
+@pytest.mark.slow
 def test_a_job_that_is_killed_at_random_leaves_the_run_of_one_that_was_not(tmp_path):
     calm, rough = tmp_path / "calm", tmp_path / "rough"
     calm.mkdir()
