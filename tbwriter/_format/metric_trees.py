@@ -94,7 +94,7 @@ def _open(node: Any, series: bool) -> tuple[tuple[Any, ...], Collection[Any]] | 
         check_size("a list or tuple of values", len(node), MAX_LEAVES, "items")
         return tuple(range(len(node))), node
     if isinstance(node, Mapping):
-        return tuple(node), tuple(node.values())
+        return tuple(node.keys()), tuple(node.values())  # a `TensorDict` iterates over its batch
     if callable(getattr(kind, "item", None)):
         _leaf_types.add(kind)
     elif dataclasses.is_dataclass(kind):

@@ -56,7 +56,7 @@ class Curves:
             zip(names, numbers, strict=True),
             lambda curve: sub_run(curve[0]).scalars.add_taken(tag, curve[1], step, walltime),
         )
-        if not any(isinstance(value, Mapping) for value in values.values()):
+        if type(values) is dict and not any(isinstance(v, Mapping) for v in values.values()):
             curves = (sub_run(name).scalars for name in names)
             if len(names) == len(values):  # unless two keys, such as 1 and "1", share a curve
                 self._charts.setdefault(tag, {}).update(zip(values, curves, strict=True))

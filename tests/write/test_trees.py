@@ -170,3 +170,24 @@ def test_repeated_calls_take_and_refuse_what_the_first_does(tmp_path, flush_secs
         assert found[tag].value.tolist() == [1.5, 3, 4, 1, 1] * 2
         assert found[tag].step.tolist() == [2, 0, 5, 6, -7] * 2
         assert set(found[tag].wall_time) == {9}
+
+
+def test_a_mapping_that_does_not_iterate_over_its_keys(tmp_path):
+    class Batch(collections.UserDict):  # as torch's `TensorDict`, which TorchRL's losses return
+        def __iter__(self):
+            return iter([{}])
+
+        def keys(self):
+            return self.data.keys()
+
+        def values(self):
+            return self.data.values()
+
+        def items(self):
+            return self.data.items()
+
+    with SummaryWriter(tmp_path) as writer:
+        writer.log(Batch(loss=1.0, entropy=2.0), 3)
+        writer.add_scalars("m", Batch(loss=1.0), 3)
+    assert points_in(tmp_path) == [("loss", 3, 1), ("entropy", 3, 2)]
+    assert points_in(tmp_path / "m_loss") == [("m", 3, 1)]
