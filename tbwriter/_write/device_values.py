@@ -28,33 +28,38 @@ class Transfer:
 
     def __init__(self, copy: Copy, groups: Sequence[tuple[str, int]], length: int | None) -> None:
         """`groups` are the dtypes, with how many values have each. `length` is that of a series."""
-        self._copy, self._groups, self._length = copy, groups, length
-        self._outcome: list[Any] | Exception | None = None
+        self._groups, self._length = groups, length
+        # The outcome replaces the copy, which holds pinned memory and an event of the driver.
+        self._state: Copy | list[Any] | Exception = copy
         self._pid = os.getpid()
 
     def is_ready(self) -> bool:
-        """Whether `read` would return or raise at once."""
-        if self._outcome is not None:
+        """Whether `read` would return at once."""
+        if not isinstance(copy := self._state, Copy):
             return True
         if self._pid != os.getpid():
-            self._outcome = StateError("the value belongs to the parent process")
+            leave_untouched(copy)
+            self._state = StateError("the value belongs to the parent process")
             return True
         try:
-            return self._copy.is_ready()
+            return copy.is_ready()
         except Exception as error:
             reraise_interrupt(error)
-            self._outcome = error.with_traceback(None)
+            self._state = error.with_traceback(None)
             return True
 
     def read(self) -> list[Any] | Exception:
         """A Python number or an array for each value; or else the device's error."""
-        if self._outcome is None:
-            try:
-                self._outcome = self._unpack(self._copy.read())
-            except Exception as error:
-                reraise_interrupt(error)
-                self._outcome = error.with_traceback(None)
-        return self._outcome
+        if not isinstance(state := self._state, Copy):
+            return state
+        outcome: list[Any] | Exception
+        try:
+            outcome = self._unpack(state.read())
+        except Exception as error:
+            reraise_interrupt(error)
+            outcome = error.with_traceback(None)
+        self._state = outcome
+        return outcome
 
     def _unpack(self, packed: Any) -> list[Any]:
         values: list[Any] = []

@@ -9,8 +9,8 @@ A framework is used only through `sys.modules`, once one of its arrays has been 
 
 import functools
 import sys
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -104,9 +104,9 @@ class Jax:
 
     def start_copy(self, groups: Groups) -> Copy:
         jax = sys.modules["jax"]
-        # The caller may be tracing, or have set a mesh of other devices, as newer releases allow.
-        has_mesh = hasattr(jax, "set_mesh") and not jax.sharding.get_abstract_mesh().empty
-        with jax.core.eval_context(), jax.set_mesh(None) if has_mesh else nullcontext():
+        with jax.core.eval_context(), ExitStack() as stack:  # the caller may be tracing
+            for setting, value in _jax_settings_to_change(jax, groups):
+                stack.enter_context(setting(value))
             packed = _jax_stacker()(groups)
         packed.copy_to_host_async()
         return Copy(packed.is_ready, functools.partial(np.array, packed))
@@ -148,6 +148,18 @@ def _wire_dtype(name: str, is_float: bool) -> str:
     if name in ("float64", "int64", "uint64", "uint32"):
         return name
     return "float32" if is_float else "int32"
+
+
+def _jax_settings_to_change(jax: Any, groups: Groups) -> Iterator[tuple[Any, Any]]:
+    """Those of the caller's settings that would spoil a snapshot, each with the value it needs."""
+    if hasattr(jax, "set_mesh") and not jax.sharding.get_abstract_mesh().empty:
+        yield jax.set_mesh, None  # the mesh may be of other devices
+    if not jax.config.jax_enable_x64 and any(group[0].dtype.itemsize == 8 for group in groups):
+        yield (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64, True
+    if jax.config.jax_debug_nans:  # these two would wait for the result, and raise
+        yield jax.debug_nans, False
+    if jax.config.jax_debug_infs:
+        yield jax.debug_infs, False
 
 
 @functools.cache

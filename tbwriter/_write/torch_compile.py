@@ -6,12 +6,14 @@ the call, and one on their code, so that neither they nor what they call are com
 """
 
 import sys
+from collections.abc import Callable
 from types import CodeType, FunctionType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tbwriter._signals import ignoring
 
 _Class = TypeVar("_Class", bound=type)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _unmarked: list[CodeType] = []
 
@@ -20,9 +22,15 @@ def not_compiled(cls: _Class) -> _Class:
     """Mark the public methods of a class. Its constructor must call `tell_torch`."""
     for name, method in vars(cls).items():
         if isinstance(method, FunctionType) and not name.startswith("_"):
-            vars(method)["_torchdynamo_disable"] = True
-            _unmarked.append(method.__code__)
+            not_traced(method)
     return cls
+
+
+def not_traced(function: _Function) -> _Function:
+    """The same for one function."""
+    vars(function)["_torchdynamo_disable"] = True
+    _unmarked.append(function.__code__)
+    return function
 
 
 def tell_torch() -> None:

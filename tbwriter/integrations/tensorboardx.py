@@ -20,8 +20,10 @@ from tbwriter._write import writer as base
 from tbwriter._write.curves import leaves_of
 from tbwriter._write.options import DEFAULT_FLUSH_SECS
 from tbwriter._write.scalars import as_value, check_moment
+from tbwriter._write.silent_ranks import fetches_only_to_write
 from tbwriter._write.sub_runs import check_sub_run_name
 from tbwriter._write.torch_compile import not_compiled
+from tbwriter.integrations._kept_points import KeptPoints, Points
 from tbwriter.integrations._sessions import add_session
 
 __all__ = ["SummaryWriter"]
@@ -78,9 +80,6 @@ class SummaryWriter(base.SummaryWriter):
         log_dir: the directory, if `logdir` is not given.
         comet_config: Comet is left out, so one that is not disabled warns.
         kwargs: the keyword-only options of `tbwriter.SummaryWriter`, such as `status`.
-
-    Attributes:
-        scalar_dict: what `export_scalars_to_json` would write.
     """
 
     _tbwriter_metadata: Mapping[str, Any] = {}
@@ -101,7 +100,7 @@ class SummaryWriter(base.SummaryWriter):
         if comet_config is not None and comet_config.get("disabled") is not True:
             warn("tbwriter does not log to Comet: comet_config has no effect")
         self._tbwriter_discards = not write_to_disk
-        self.scalar_dict: dict[str, list[list[Any]]] = {}
+        self._tbwriter_points = KeptPoints()
         given = log_dir if logdir is None else logdir
         flush_secs = DEFAULT_FLUSH_SECS if flush_secs is None else flush_secs
         super().__init__(
@@ -109,6 +108,15 @@ class SummaryWriter(base.SummaryWriter):
         )
         if given and kwargs.get("ranks") != "each":
             self.logdir = given  # type: ignore[assignment]  # a `Path` stays one
+
+    @property
+    def scalar_dict(self) -> Points:
+        """What `export_scalars_to_json` would write. It waits for values that are on a device."""
+        return self._tbwriter_points.all()
+
+    @scalar_dict.setter
+    def scalar_dict(self, points: Points) -> None:
+        self._tbwriter_points = KeptPoints(points)
 
     def add_scalar(  # type: ignore[override]
         self,
@@ -137,7 +145,8 @@ class SummaryWriter(base.SummaryWriter):
         if not (display_name or summary_description):
             base.SummaryWriter.add_scalar(self, tag, scalar_value, global_step, walltime)
             return
-        value = Summary.Value(tag=as_tag(tag), simple_value=as_value(tag, scalar_value))
+        (number,) = self._tbwriter_scalars.fetch({tag: scalar_value}).values()
+        value = Summary.Value(tag=as_tag(tag), simple_value=number)
         value.metadata.display_name = as_utf8(display_name or "", "display_name")
         value.metadata.summary_description = as_utf8(summary_description or "", "the description")
         self._tbwriter_run.add_value(value, global_step, walltime)
@@ -159,27 +168,40 @@ class SummaryWriter(base.SummaryWriter):
         """
         tag, run = as_tag(_clean(main_tag)), self._tbwriter_run
         global_step, walltime = self._tbwriter_moment(global_step, walltime)
-        step, now = check_moment(tag, global_step, walltime)
-        curves = []
-        for key, value in leaves_of(tag_scalar_dict, "tag_scalar_dict").items():
-            if type(value) is list:
-                value = as_real_array(value, f"the value of {key!r}")
-            curves.append((key, _sub_run_name(main_tag, key), as_value(key, value)))
-        for key, _, number in curves:
-            point = [now, None if global_step is None else step, number]
-            self.scalar_dict.setdefault(os.path.join(self.log_dir, main_tag, key), []).append(point)
+        _, now = check_moment(tag, 0, walltime)
+        values = {
+            key: as_real_array(value, f"the value of {key!r}") if type(value) is list else value
+            for key, value in leaves_of(tag_scalar_dict, "tag_scalar_dict").items()
+        }
+        names = [_sub_run_name(main_tag, key) for key in values]
+        if self._tbwriter_discards:  # the export needs what such a writer would not fetch
+            step, _ = check_moment(tag, global_step, now)
+            numbers = [as_value(key, value) for key, value in values.items()]
+        else:
+            numbers, step = run.scalars.take(list(values), values.values(), global_step, repr(tag))
+        if not self._tbwriter_is_silent_rank():
+            for key, number in zip(values, numbers, strict=True):
+                curve = os.path.join(self.log_dir, main_tag, key)
+                self._tbwriter_points.add(curve, now, None if global_step is None else step, number)
         for_each(
-            curves, lambda each: run.sub_run(each[1]).scalars.add_taken(tag, each[2], step, now)
+            zip(names, numbers, strict=True),
+            lambda curve: run.sub_run(curve[0]).scalars.add_taken(tag, curve[1], step, now),
         )
 
     def export_scalars_to_json(self, path: StrPath) -> None:
         """Write the points of `add_scalars` since the last export, and forget them.
 
+        A rank that does not write keeps no points, and leaves the file to rank 0.
+
         Args:
             path: a local file. It gets `{sub-run's directory: [[time, step, value], ...]}`.
         """
-        with open(as_local_path(path, "path", "the export is a local file"), "w") as file:
-            json.dump(self.scalar_dict, file)
+        path = as_local_path(path, "path", "the export is a local file")
+        if self._tbwriter_is_silent_rank():
+            return
+        points = self.scalar_dict
+        with open(path, "w") as file:
+            json.dump(points, file)
         self.scalar_dict = {}
 
     def add_hparams(  # type: ignore[override]
@@ -323,6 +345,7 @@ class SummaryWriter(base.SummaryWriter):
         super().add_figure(_clean(tag), figure, global_step, close, walltime)
 
     @_timed
+    @fetches_only_to_write
     def add_video(
         self,
         tag: str,
@@ -392,6 +415,9 @@ class SummaryWriter(base.SummaryWriter):
             yield self
         finally:
             self._tbwriter_metadata = {}
+
+    def _tbwriter_is_silent_rank(self) -> bool:
+        return self._tbwriter_run.options.discards and not self._tbwriter_discards
 
     def _tbwriter_moment(self, step: Any, walltime: Any) -> tuple[Any, Any]:
         default = self._tbwriter_metadata.get

@@ -14,10 +14,9 @@ from tbwriter._errors import check_choice
 from tbwriter._ranks import OnLaterNode, job_rank
 from tbwriter._storage import StrPath, as_local_path
 from tbwriter._storage.disk import make_directory
+from tbwriter._write.torch_compile import not_traced
 from tbwriter.logger._logger import DEBUG, ERROR, INFO, WARN, Logger
 from tbwriter.logger._outputs import FORMATS, HumanOutputFormat, make_output_format
-
-Logger.DEFAULT = Logger.CURRENT = Logger(None, [HumanOutputFormat(sys.stdout)])
 
 
 def get_current() -> Logger:
@@ -30,6 +29,7 @@ def get_dir() -> str | None:
     return Logger.CURRENT.get_dir()
 
 
+@not_traced
 def logkv(key: Any, val: Any) -> None:
     """Set a value of the current row. The last one wins.
 
@@ -40,6 +40,7 @@ def logkv(key: Any, val: Any) -> None:
     Logger.CURRENT.logkv(key, val)
 
 
+@not_traced
 def logkv_mean(key: Any, val: Any) -> None:
     """Set a value of the current row to the mean of all those given for it.
 
@@ -51,6 +52,7 @@ def logkv_mean(key: Any, val: Any) -> None:
     Logger.CURRENT.logkv_mean(key, val)
 
 
+@not_traced
 def logkvs(d: Mapping[Any, Any]) -> None:
     """Set several values of the current row.
 
@@ -61,11 +63,13 @@ def logkvs(d: Mapping[Any, Any]) -> None:
         logkv(key, val)
 
 
+@not_traced
 def getkvs() -> dict[Any, Any]:
     """The values of the current row, by key."""
     return Logger.CURRENT.name2val
 
 
+@not_traced
 def dumpkvs(step: int | None = None) -> dict[Any, Any]:
     """Write the row to each output, clear it, and return it.
 
@@ -82,6 +86,7 @@ record_tabular = logkv
 dump_tabular = dumpkvs
 
 
+@not_traced
 def log(*args: Any, level: int = INFO) -> None:
     """Write the arguments, with nothing between them, to the outputs for humans.
 
@@ -92,6 +97,7 @@ def log(*args: Any, level: int = INFO) -> None:
     Logger.CURRENT.log(*args, level=level)
 
 
+@not_traced
 def debug(*args: Any) -> None:
     """`log` at the level `DEBUG`.
 
@@ -101,6 +107,7 @@ def debug(*args: Any) -> None:
     log(*args, level=DEBUG)
 
 
+@not_traced
 def info(*args: Any) -> None:
     """`log` at the level `INFO`.
 
@@ -110,6 +117,7 @@ def info(*args: Any) -> None:
     log(*args, level=INFO)
 
 
+@not_traced
 def warn(*args: Any) -> None:
     """`log` at the level `WARN`.
 
@@ -119,6 +127,7 @@ def warn(*args: Any) -> None:
     log(*args, level=WARN)
 
 
+@not_traced
 def error(*args: Any) -> None:
     """`log` at the level `ERROR`.
 
@@ -155,13 +164,16 @@ class ProfileKV(contextlib.ContextDecorator):
 
     __module__ = "tbwriter.logger"
 
+    @not_traced
     def __init__(self, name: str) -> None:
         self._key = f"wait_{name}"
         self._starts: dict[int, list[float]] = {}  # by thread; a function may call itself
 
+    @not_traced
     def __enter__(self) -> None:
         self._starts.setdefault(threading.get_ident(), []).append(time.perf_counter())
 
+    @not_traced
     def __exit__(self, *exc_info: object) -> None:
         seconds = time.perf_counter() - self._starts[threading.get_ident()].pop()
         logkv(self._key, getkvs().get(self._key, 0.0) + seconds)
@@ -244,3 +256,7 @@ def scoped_configure(
     finally:
         current, Logger.CURRENT = Logger.CURRENT, previous
         current.close()
+
+
+# Last, as making a logger tells torch of the functions above.
+Logger.DEFAULT = Logger.CURRENT = Logger(None, [HumanOutputFormat(sys.stdout)])

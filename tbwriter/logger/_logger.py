@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from tbwriter._errors import for_each
 from tbwriter._values import as_step
+from tbwriter._write.torch_compile import not_compiled, tell_torch
 from tbwriter.logger._means import as_numbers, joint_mean, mean_over_ranks
 from tbwriter.logger._outputs import KVWriter, SeqWriter, TensorBoardOutputFormat
 
@@ -16,6 +17,7 @@ ERROR = 40
 DISABLED = 50
 
 
+@not_compiled
 class Logger:
     """Collects a row of values, and hands rows and messages to its outputs.
 
@@ -43,6 +45,7 @@ class Logger:
         self.level = INFO
         self.name2val: dict[Any, Any] = defaultdict(float)
         self.name2cnt: dict[Any, int] = defaultdict(int)
+        tell_torch()
 
     def logkv(self, key: Any, val: Any) -> None:
         """Set a value of the current row. The last one wins.

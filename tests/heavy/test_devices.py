@@ -16,7 +16,7 @@ import pytest
 import torch
 
 import tbwriter
-from tbwriter import ScoreTracker, SummaryWriter, read_tb
+from tbwriter import ScoreTracker, SummaryWriter, logger, read_tb
 from tbwriter._write import frameworks
 from tests.support.processes import command, run, wait_for
 from tests.support.records import points_in
@@ -136,6 +136,21 @@ def test_jax_callbacks_and_tracers(tmp_path, non_blocking):
         with pytest.raises(tbwriter.Error, match="'key'"):
             writer.add_scalar("key", jax.random.key(0))
     assert values_in(tmp_path) == {"a": list(range(20)), "b": [-x for x in range(20)]}
+
+
+@pytest.mark.parametrize("non_blocking", [False, True])
+def test_jax_settings_do_not_spoil_a_snapshot(tmp_path, monkeypatch, non_blocking):
+    monkeypatch.setattr(frameworks.Jax, "read_in_place", lambda *_, **__: None)  # an accelerator
+    with jax.enable_x64(True):
+        third, step = jnp.float64(1 / 3), jnp.int64(2**40)
+    diverged = {"nan": jnp.float32("nan"), "inf": jnp.float32("inf")}
+    with SummaryWriter(tmp_path, non_blocking=non_blocking) as writer:
+        writer.log({"third": third, "half": jnp.float32(0.5)}, step, double_precision=True)
+        with jax.debug_nans(True), jax.debug_infs(True):
+            writer.log(diverged, 0)
+    expected = {"third": [1 / 3], "half": [0.5], "nan": [np.nan], "inf": [np.inf]}
+    np.testing.assert_equal(values_in(tmp_path), expected)
+    assert read_tb(tmp_path)["third"].step.tolist() == [2**40]
 
 
 def test_jax_on_several_devices_with_64_bits(tmp_path):
@@ -261,8 +276,9 @@ def test_every_rank_takes_part_in_gathering_a_dtensor(tmp_path):
     assert [item.step for item in tbwriter.read_summaries(tmp_path / "run", "weights")] == [0, 1]
 
 
-@pytest.mark.parametrize("non_blocking", [False, True])
-def test_torch_compile_does_not_trace_into_the_writer(tmp_path, monkeypatch, non_blocking):
+@pytest.fixture
+def traced(monkeypatch):
+    """The code that `torch.compile` has traced."""
     from torch._dynamo.symbolic_convert import InstructionTranslatorBase
 
     traced, trace = set(), InstructionTranslatorBase.run
@@ -270,6 +286,36 @@ def test_torch_compile_does_not_trace_into_the_writer(tmp_path, monkeypatch, non
         InstructionTranslatorBase, "run", lambda self: traced.add(self.f_code) or trace(self)
     )
     torch.compiler.reset()
+    return traced
+
+
+def ours_among(traced):
+    assert "train" in {code.co_name for code in traced}
+    package = os.path.dirname(tbwriter.__file__)
+    return [code for code in traced if code.co_filename.startswith(package)]
+
+
+def test_torch_compile_does_not_trace_into_the_logger(tmp_path, traced):
+    with logger.scoped_configure(tmp_path, ["csv"]):
+
+        @torch.compile(backend="eager")
+        def train(x):
+            with logger.profile_kv("forward"):
+                loss = (x * 2).sum()
+            logger.logkv("loss", loss)
+            logger.logkvs({"max": x.max()})
+            logger.logkv_mean("mean", x.mean())
+            logger.info("a step")
+            return logger.dumpkvs()
+
+        rows = [train(torch.full((2,), float(step))) for step in range(3)]
+    assert ours_among(traced) == []
+    assert rows[-1].pop("wait_forward") > 0
+    assert rows[-1] == {"loss": 8, "max": 2, "mean": 2}
+
+
+@pytest.mark.parametrize("non_blocking", [False, True])
+def test_torch_compile_does_not_trace_into_the_writer(tmp_path, traced, non_blocking):
     with SummaryWriter(tmp_path, non_blocking=non_blocking) as writer:
         scores = ScoreTracker(writer)
 
@@ -284,8 +330,6 @@ def test_torch_compile_does_not_trace_into_the_writer(tmp_path, monkeypatch, non
 
         for step in range(4):
             train(torch.full((2,), float(step)), step)
-    assert "train" in {code.co_name for code in traced}
-    package = os.path.dirname(tbwriter.__file__)
-    assert [code for code in traced if code.co_filename.startswith(package)] == []
+    assert ours_among(traced) == []
     found = values_in(tmp_path)
     assert found["loss"] == found["score"] == [0, 4, 8, 12] and found["mean"] == [0, 1, 2, 3]

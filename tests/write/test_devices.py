@@ -2,11 +2,14 @@
 
 import gc
 import itertools
+import json
 import math
 import os
+import pickle
 import random
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +21,8 @@ from tbwriter import ScoreTracker, SummaryWriter, read_tb
 from tbwriter._write import device_queue
 from tbwriter._write.any_value import add_any
 from tbwriter._write.writer import run_of
-from tests.support.devices import Device
+from tbwriter.integrations import tensorboardx
+from tests.support.devices import Device, Framework
 from tests.support.interrupts import interrupt
 from tests.support.processes import run, wait_for
 from tests.support.records import points_in
@@ -325,3 +329,59 @@ def test_a_signal_finds_every_point_in_one_place(tmp_path, reaction):
         if not fired:
             break
     assert moment > 500
+
+
+def test_a_step_that_has_arrived_holds_nothing_of_its_device(writer, device, monkeypatch):
+    """Or else a forked child would free it, with its next `log`."""
+    start_copy, held = Framework.start_copy, []
+
+    def watched(self, groups):
+        copy = start_copy(self, groups)
+        held.append(weakref.ref(copy.read))
+        return copy
+
+    monkeypatch.setattr(Framework, "start_copy", watched)
+    writer.log({"a": 1.0}, device(5, np.int64))
+    device.finish()
+    writer.flush()
+    assert [each() for each in held] == [None]
+
+
+def test_tensorboardx_curves_do_not_wait(tmp_path, device):
+    broken = Device()
+    broken.error = "it broke"
+    with tensorboardx.SummaryWriter(tmp_path, non_blocking=True) as writer:
+        writer.add_scalars("m", {"a": device(1), "b": device(2, np.int64)}, device(7, np.int64))
+        writer.add_scalars("m", {"a": broken(0)}, 8)
+        writer.add_scalars("m", {"b": 0.0}, device(math.nan))
+        writer.add_scalars("m", {"a": 3.0}, walltime=5)
+        assert device.transfers == 2
+        device.finish(after=0.05)
+        broken.finish()
+        with pickle.loads(pickle.dumps(writer)) as copy:
+            writer.export_scalars_to_json(tmp_path / "export.json")
+        with pytest.raises(tbwriter.Error, match="'m'"):
+            writer.flush()
+    exported = json.loads((tmp_path / "export.json").read_text())
+    assert exported == copy.scalar_dict and not writer.scalar_dict
+    assert {Path(curve).name: [p[1:] for p in points] for curve, points in exported.items()} == {
+        "a": [[7, 1], [None, 3]],
+        "b": [[7, 2]],
+    }
+    assert points_in(tmp_path / "m" / "a") == [("m", 7, 1), ("m", 0, 3)]
+
+
+def test_tensorboardx_fetches_nothing_on_a_rank_that_does_not_write(tmp_path, device, monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    with tensorboardx.SummaryWriter(tmp_path, ranks="zero") as writer:
+        writer.add_scalars("m", {"a": device(1), "b": 2}, device(7, np.int64))
+        writer.add_scalar("n", device(1), 7, display_name="N")
+        writer.add_video("v", device(np.ones((1, 2, 4, 4, 3))), dataformats="NTHWC")
+        writer.export_scalars_to_json(tmp_path / "export.json")
+    assert device.transfers == 0 and not list(tmp_path.iterdir())
+
+
+def test_tensorboardx_exports_device_values_without_a_disk(tmp_path, device):
+    with tensorboardx.SummaryWriter(tmp_path, write_to_disk=False) as writer:
+        writer.add_scalars("m", {"a": device(1.5)}, device(7, np.int64), 5)
+    assert list(writer.scalar_dict.values()) == [[[5, 7, 1.5]]]
