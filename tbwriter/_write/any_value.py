@@ -20,14 +20,15 @@ Metrics = Iterable[tuple[str, Any]]
 def leaves(metrics: Metrics, depth: int = 1) -> Iterator[tuple[str, Any]]:
     """Nested metrics, each under its keys joined with "/". A list of numbers is one value."""
     for tag, value in metrics:
-        if type(value) in PLAIN_NUMBERS or (children := _children(value)) is None:
+        if type(value) in PLAIN_NUMBERS or (children := children_of(value)) is None:
             yield tag, value
         else:
             check_nesting(depth, f"the value of {tag[:80]!r}")
             yield from leaves(((f"{tag}/{key}", child) for key, child in children), depth + 1)
 
 
-def _children(value: Any) -> Iterable[tuple[Any, Any]] | None:
+def children_of(value: Any) -> Iterable[tuple[Any, Any]] | None:
+    """The keys and items of nested metrics; `None` for one metric."""
     if isinstance(value, Mapping):
         return value.items()
     if isinstance(value, tuple) and hasattr(value, "_fields"):
@@ -58,4 +59,5 @@ def add_any(writer: SummaryWriter, key: str, value: Any, step: int) -> None:
     elif numbers.size:
         writer.add_histogram(key if known != SCALARS else f"{key}/histogram", numbers, step)
     else:
-        writer.add_text(key, str(value), step)
+        # A lone surrogate, as in an undecodable path, cannot be stored.
+        writer.add_text(key, str(value).encode(errors="backslashreplace").decode(), step)

@@ -62,7 +62,7 @@ class Logger:
 
         Args:
             key: the name of the column.
-            val: a number; or an array or a mapping, which is averaged element by element.
+            val: a number; or an array or nested metrics, which are averaged element by element.
                 None empties the value and starts the mean again.
         """
         if val is None:

@@ -1,7 +1,7 @@
 """Means of logged values: over the calls for one row, and over the ranks of a communicator."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,20 +10,25 @@ from tbwriter._errors import BadValueError, Error, warn
 from tbwriter._limits import check_nesting
 from tbwriter._signals import ignoring, reraise_interrupt
 from tbwriter._values import PLAIN_NUMBERS, as_float, as_real_array
+from tbwriter._write.any_value import children_of
 
 
 def as_numbers(value: Any, key: Any, depth: int = 1) -> Any:
-    """A copy, as a float, an array of floats, or a dict of those."""
+    """A copy, as a float, an array of floats, or a dict of those for nested metrics."""
     if type(value) is float:
         return value
     what = f"the value of {key!r}"
-    if type(value) in PLAIN_NUMBERS or not (
-        isinstance(value, Mapping | list | tuple | range) or hasattr(value, "__array__")
-    ):
+    if type(value) in PLAIN_NUMBERS or isinstance(value, str | bytes):
         return as_float(value, what)
-    if isinstance(value, Mapping):
+    if (children := children_of(value)) is not None:
         check_nesting(depth, what[:80])
-        return {name: as_numbers(item, f"{key}/{name}", depth + 1) for name, item in value.items()}
+        return {
+            name: as_numbers(item, f"{key}/{name}", depth + 1)
+            for name, item in children
+            if item is not None
+        }
+    if not (isinstance(value, Sequence) or hasattr(value, "__array__")):
+        return as_float(value, what)
     array = as_real_array(value, what).astype(np.float64)
     return array.item() if array.size == 1 else array
 

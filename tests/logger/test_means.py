@@ -1,4 +1,7 @@
 import pickle
+from array import array
+from collections import deque, namedtuple
+from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
@@ -6,6 +9,14 @@ import pytest
 
 import tbwriter
 from tbwriter import logger
+
+Pair = namedtuple("Pair", "a b")
+
+
+@dataclass
+class Report:
+    loss: float
+    note: None = None
 
 
 @pytest.fixture(autouse=True)
@@ -21,6 +32,10 @@ def _configured(tmp_path):
         (np.float16([[1]]), [2], 1.5),
         (np.uint8([200, 0]), (250, 1), [225, 0.5]),
         ({"a": {"b": 1}}, {"a": {"b": 2}}, {"a": {"b": 1.5}}),
+        (deque([1, 2]), array("d", [3, 4]), [2, 3]),
+        (Pair(1, 2), Pair(3, 4), {"a": 2, "b": 3}),
+        (Report(1), Report(2), {"loss": 1.5}),
+        ([{"a": 1}], [{"a": 2}], {0: {"a": 1.5}}),
     ],
 )
 def test_whatever_holds_numbers_is_averaged(first, second, mean):
