@@ -18,9 +18,11 @@ from tbwriter._signals import ignoring
 from tbwriter._storage import store_of
 from tbwriter._text.logs import is_monitor_file, merge_monitors, monitor_files, read_progress
 from tbwriter._text.table import as_column
-from tbwriter._values import as_steps
+from tbwriter._values import MAX_TAG_BYTES, as_steps, as_utf8
 from tbwriter._write.any_value import add_any, leaves
 from tbwriter._write.writer import SummaryWriter
+
+_MAX_NAME_BYTES = MAX_TAG_BYTES - 32  # a tag may have a prefix and a suffix too
 
 
 class TextLogs(NamedTuple):
@@ -52,6 +54,8 @@ def find_text_logs(root: str) -> dict[str, tuple[str | None, list[str]]]:
 def read_text_logs(table: str | None, monitors: list[str], step_key: str | None) -> TextLogs:
     start, episodes = merge_monitors(monitors) if monitors else (None, {})
     columns, hparams = _read_table(table) if table else ({}, {})
+    for name in [*columns, *episodes]:
+        _check_name(name, table or monitors[0])
     for name, column in columns.items():
         if (
             column.dtype.kind == "O"
@@ -94,6 +98,11 @@ def _is_text_log(name: str) -> bool:
     return is_monitor_file(name) or layouts.is_table_name(name)
 
 
+def _check_name(column: str, file: str) -> None:
+    """An error while a run is written would cost the other runs too."""
+    as_utf8(column, f"a column's name in {file}", _MAX_NAME_BYTES)
+
+
 def _read_table(table: str) -> tuple[dict[str, Array], dict[str, Any]]:
     """The columns, with one for each nested metric, and the hyperparameters."""
     columns = read_progress(table, as_json=table.lower().endswith((".json", ".jsonl")))
@@ -112,7 +121,7 @@ def _unnested(columns: Mapping[str, Array]) -> dict[str, Array]:
     for name in [name for name in columns if name not in flat]:
         for row, cell in enumerate(columns[name]):
             for tag, value in leaves([(name, _as_mapping(cell))]):
-                if value is not None:
+                if value is not None and value != []:  # as before RLlib's first episode
                     if tag in flat:  # some rows have it nested, and others do not
                         cells[tag] = flat.pop(tag).tolist()
                     cells[tag][row] = value

@@ -22,6 +22,7 @@ _OTHER_TABLES = {
     r"\d{8}_\d{6}\.json": "scalars",  # MMEngine's copy of it
 }
 _PEEK = 1 << 12
+_RAYS_ROW = 1 << 20  # bytes; RLlib puts lists of episodes in front of its counters
 
 # In order of preference, and in lower case.
 _STEPS = (
@@ -29,6 +30,7 @@ _STEPS = (
     "time/total_timesteps",
     "misc/total_timesteps",
     "total/steps",
+    "timestepssofar",
     "timesteps_total",  # Ray
     "num_env_steps_sampled_lifetime",
     "env_runners/num_env_steps_sampled_lifetime",
@@ -38,6 +40,8 @@ _STEPS = (
     "info/num_steps_sampled",
     "totalenvsteps",  # garage
     "totalenvinteracts",  # Spinning Up
+    "exploration/num steps total",  # rlkit
+    "expl/num steps total",
     "global_step",
     "step",  # Lightning and MMEngine
 )
@@ -45,6 +49,7 @@ _ROUNDS = (
     "training_iteration",  # Ray
     "iteration",  # Detectron2
     "evaluation/iteration",  # garage
+    "average/iteration",
     "iter",
     "epoch",  # Ultralytics
 )
@@ -64,6 +69,8 @@ def tables_in(folder: str) -> dict[str, str]:
     for run, name in found:
         if run not in tables or not _start_of(tables[run]):  # an empty file yields to its twin
             tables[run] = join(folder, name)
+    if "result.json" in names and _is_rays_fuller_log(folder, tables.get("progress")):
+        tables["progress"] = join(folder, "result.json")
     own = next((run for run in _OTHER_TABLES.values() if run in tables), None)
     return {"" if run == own else run: tables[run] for run in sorted(tables)}
 
@@ -100,6 +107,23 @@ def with_validation_apart(table: str, columns: dict[str, Array]) -> dict[str, Ar
     return apart | {name: column for name, column in columns.items() if name not in apart}
 
 
+def _is_rays_fuller_log(folder: str, table: str | None) -> bool:
+    """Ray's progress.csv lacks the config, and every metric that the first row did not have.
+
+    Its result.json repeats the keys in each row, so it is the smaller only if it lacks rows.
+    """
+    if table is not None:
+        store = store_of(folder)
+        with (
+            ignoring(OSError),
+            store.open(join(folder, "result.json")) as (read, size),
+            store.open(table) as (_, table_size),
+        ):
+            start = bytes(read(0, min(size, _RAYS_ROW)))
+            return size >= table_size and b'"training_iteration":' in start.split(b"\n")[0]
+    return False
+
+
 def _merits(column: Array) -> tuple[bool, ...]:
     """Whether it has whole numbers, in most rows, and more than one of them."""
     if not is_whole(column):
@@ -118,7 +142,7 @@ def _is_log(location: str) -> bool:
     """Notes and final scores go by the same names, as prose or as one JSON document."""
     if (start := _start_of(location)) is None:
         return True
-    line = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").split(b"\n")[0]
+    line = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe\r\n ").split(b"\n")[0]
     if location.lower().endswith(".txt"):
         return b"\t" in line
     return bool(line) if location.lower().endswith(".csv") else bool(re.match(rb'\{\s*"', line))

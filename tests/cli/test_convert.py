@@ -21,6 +21,12 @@ TABLES = {
     "garage": ("progress.csv", "Evaluation/Iteration,x,TotalEnvSteps\r\n0,1,10\r\n1,2,20\r\n"),
     "Spinning Up": ("progress.txt", "Epoch\tx\tTotalEnvInteracts\n0\t1.0\t10\n1\t2.0\t20\n"),
     "Detectron2": ("metrics.json", '{"iteration": 10, "x": 1}\n{"iteration": 20, "x": 2}\n'),
+    "a blank line first": (
+        "metrics.json",
+        '\n{"iteration": 10, "x": 1}\n{"iteration": 20, "x": 2}',
+    ),
+    "baselines' TRPO": ("progress.csv", "x,TimestepsSoFar\n1,10\n2,20\n"),
+    "rlkit": ("progress.csv", "Epoch,exploration/num steps total,x\n0,10,1\n1,20,2\n"),
     "MMEngine": (
         "scalars.json",
         '{"x": 1, "epoch": 1, "iter": 10, "step": 10}\n{"mAP": 0.5, "x": 9, "step": 1}\n'
@@ -63,7 +69,7 @@ def test_twins_make_one_run_and_other_files_none(tbwriter):
     )
     tbwriter("convert old -o new")
     runs = read_runs("new")
-    assert list(runs) == [".", "scalars"] and "timesteps_total" in runs["."]
+    assert list(runs) == [".", "scalars"] and runs["."]["x"].step.tolist() == [10, 20]
     assert runs["scalars"]["val/x"].value == [9]
 
 
@@ -97,3 +103,32 @@ def test_rays_config_becomes_hyperparameters(tbwriter):
     write({"result.json": '{"training_iteration": 1, "config": {"lr": 0.5}}\n'})
     tbwriter("convert old -o new")
     assert (read_tb("new").hparams, list(read_tb("new"))) == ({"lr": 0.5}, ["training_iteration"])
+
+
+RAYS_TABLE = "x,training_iteration\n1,1\n2,2\n"
+
+
+def test_rays_json_has_what_its_table_lacks(tbwriter):
+    rows = (
+        '{"x": 1, "returns": [], "training_iteration": 1, "config": {"lr": 0.5}}\n'
+        '{"x": 2, "returns": [1, 2], "evaluation": {"y": 7}, "training_iteration": 2}\n'
+    )
+    write({"progress.csv": RAYS_TABLE, "result.json": rows})
+    tbwriter("convert old -o new")
+    (run,) = read_runs("new").values()
+    assert (run.hparams, run["evaluation/y"].step.tolist()) == ({"lr": 0.5}, [2])
+    assert [(each.tag, each.step) for each in read_summaries("new")] == [("returns", 2)]
+
+
+@pytest.mark.parametrize("text", ['{"training_iteration": 1}', f'{{"final": "{"x" * 99}"}}'])
+def test_a_result_that_is_cut_short_or_not_rays_yields_to_the_table(tbwriter, text):
+    write({"progress.csv": RAYS_TABLE, "result.json": text})
+    tbwriter("convert old -o new")
+    assert read_tb("new")["x"].value.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("name", ["k" * 70_000, "\\ud800"], ids=["long", "surrogate"])
+def test_a_name_that_cannot_be_a_tag_costs_only_its_run(tbwriter, name):
+    write({"progress.json": '{"path": "a\\udcff"}', "metrics.json": f'{{"{name}": 1}}'})
+    assert "metrics.json" in tbwriter("convert old -o new", 1).err
+    assert [each.value for each in read_summaries("new")] == ["a\\udcff"]
