@@ -22,7 +22,7 @@ from tbwriter._format.safety import check_event
 from tbwriter._format.status import status_record
 from tbwriter._read.run_info import RunInfo
 from tbwriter._signals import ignoring
-from tbwriter._storage import join
+from tbwriter._storage import join, store_of
 from tbwriter._write.buffer import Buffer
 from tbwriter._write.checkpoints import LOG_COUNTER, depth_label, depth_of, write_mark
 from tbwriter._write.curves import Curves
@@ -32,6 +32,7 @@ from tbwriter._write.restarts import Restart, new_label
 from tbwriter._write.scalars import Scalars, check_moment
 from tbwriter._write.scheduler import Scheduler
 from tbwriter._write.status import Attempt
+from tbwriter._write.sub_runs import as_directory_name
 from tbwriter._write.system_metrics import SystemMetrics
 from tbwriter._write.tags import TagBook
 
@@ -200,6 +201,8 @@ class RunWriter:
 
     def sub_run(self, name: str) -> "RunWriter":
         """The writer of a run below this one. It shares this writer's thread."""
+        if not name.isascii() and not store_of(self.options.directory).remote:
+            name = as_directory_name(name)
         if name not in self._sub_runs:
             options = dataclasses.replace(
                 self.options,

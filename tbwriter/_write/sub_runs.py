@@ -4,6 +4,7 @@ import os
 import re
 
 from tbwriter._errors import BadValueError
+from tbwriter._signals import reraise_interrupt
 from tbwriter._values import as_utf8
 
 
@@ -18,4 +19,14 @@ def check_sub_run_name(name: str) -> str:
             f"the sub-run {name[:300]!r} cannot be a directory: a name has at most 255 bytes, "
             'no NUL, and no "tfevents", which TensorBoard takes for a file'
         )
+    return name
+
+
+def as_directory_name(name: str) -> str:
+    """Where the locale lacks one of its characters, the name that a UTF-8 locale would store."""
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError as error:
+        reraise_interrupt(error)
+        return os.fsdecode(name.encode())
     return name

@@ -66,3 +66,22 @@ def test_start_run_under_a_locale_without_the_letter(tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     assert "Logging to" in run("tbwriter.start_run(DIR, 'x', {'\\u03b3': 1})", tmp_path).stdout
     assert read_tb(tmp_path).hparams == {"γ": 1}
+
+
+SUB_RUNS = """
+with tbwriter.SummaryWriter(DIR) as writer:
+    writer.add_scalars("x", {"\\u03b3": 1}, 0)
+    writer.mark_checkpoint(1)
+    writer.add_scalars("x", {"\\u03b3": -1}, 1)
+with tbwriter.SummaryWriter(DIR, purge_step=1) as writer:
+    writer.add_scalars("x", {"\\u03b3": 2}, 1)
+    writer.add_hparams({"n": 1}, run_name="\\u03b3")
+"""
+
+
+def test_sub_runs_keep_their_names_under_a_locale_without_the_letter(tmp_path, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    run(SUB_RUNS, tmp_path)
+    assert read_tb(tmp_path / "x_γ")["x"].value.tolist() == [1, 2]
+    assert read_tb(tmp_path / "γ").hparams == {"n": 1}
