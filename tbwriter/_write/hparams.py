@@ -23,8 +23,7 @@ def add_hparams(
 ) -> None:
     if run_name is None:
         known = bool(run.hparams)
-        stored = stored_hparams(run) if hparams else {}
-        if not hparams or is_same_run(run, hparams, stored) or _fits(hparams, stored):
+        if takes(run, hparams):
             _store(run, hparams, metrics, step)
             return
         run_name = f"hparams-{zlib.crc32(canonical(hparams).encode()):08x}"
@@ -37,6 +36,15 @@ def add_hparams(
     sub_run = run.sub_run(run_name)
     add_hparams(sub_run, hparams, metrics, step, None)
     sub_run.flush()
+
+
+def takes(run: RunWriter, hparams: dict[str, Any]) -> bool:
+    """Whether a set goes into the run itself, and not into a sub-run."""
+    if not hparams:
+        return True
+    stored = stored_hparams(run)
+    is_back = is_same_run(run, hparams, stored)
+    return is_back or not stored or canonical(hparams) == canonical(stored)
 
 
 def stored_hparams(run: RunWriter) -> dict[str, Any]:
@@ -64,7 +72,3 @@ def _store(
     for tag, number in metrics.items():
         # At step 0, a final metric would make the default loader erase the curve of its tag.
         run.scalars.add(tag, number, last_steps.get(tag, -1) + 1 if step is None else step)
-
-
-def _fits(hparams: dict[str, Any], stored: dict[str, Any]) -> bool:
-    return not stored or canonical(hparams) == canonical(stored)

@@ -10,13 +10,17 @@ from tbwriter._errors import warn
 from tbwriter._format.hparams import hparams_value, plain_hparams
 from tbwriter._storage import as_location, store_of
 from tbwriter._values import as_step
-from tbwriter._write.hparams import add_hparams
+from tbwriter._write.hparams import add_hparams, takes
 from tbwriter._write.run_writer import RunWriter
 from tbwriter._write.sub_runs import check_sub_run_name
 from tbwriter._write.writer import SummaryWriter, run_of
 from tbwriter.integrations._resuming import last_steps
 
 _clock = threading.local()
+
+
+class _SessionMetrics(set[str]):
+    """The tags that sessions have put at step 0 of the run itself. A later call replaces them."""
 
 
 def add_session(
@@ -31,7 +35,9 @@ def add_session(
     if os.path.isabs(name) and not store_of(directory).remote:
         name = os.path.relpath(name, directory)
     if name == os.curdir:
-        add_hparams(run, plain, numbers if step is not None else _new(writer, numbers), at, None)
+        if step is None and takes(run, plain):
+            numbers = _without_curves(writer, numbers)
+        add_hparams(run, plain, numbers, at, None)
     elif name.split(os.sep)[0] != os.pardir:
         _fill(run.sub_run(check_sub_run_name(name)), plain, numbers, at)
     elif not run.options.discards:
@@ -47,9 +53,11 @@ def _fill(run: RunWriter, hparams: dict[str, Any], metrics: dict[str, float], st
         run.close()
 
 
-def _new(writer: SummaryWriter, metrics: dict[str, float]) -> dict[str, float]:
+def _without_curves(writer: SummaryWriter, metrics: dict[str, float]) -> dict[str, float]:
     """The metrics that have no curve yet. At step 0, the others would erase theirs."""
-    curves = last_steps(writer)
+    earlier = run_of(writer).companions.setdefault(_SessionMetrics, _SessionMetrics())
+    curves = {tag for tag, step in last_steps(writer).items() if step or tag not in earlier}
+    earlier.update(metrics.keys() - curves)
     if known := [tag for tag in metrics if tag in curves]:
         warn(
             f"add_hparams adds no point to the curves of {known}, whose last values serve as its "

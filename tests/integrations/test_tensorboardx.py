@@ -70,3 +70,14 @@ def test_what_is_left_out_says_so(tmp_path):
         writer = SummaryWriter(tmp_path, comet_config={"disabled": False})
     with writer, pytest.raises(Error, match="OpenVINO"):
         writer.add_openvino_graph("model.xml")
+
+
+def test_sessions_in_the_run_itself_keep_their_metrics(tmp_path):
+    with SummaryWriter(tmp_path) as writer:
+        writer.add_scalar("loss", 9, 5)
+        for best in (1, 2):
+            writer.add_hparams({"n": 1}, {"best": best}, ".")
+        writer.add_hparams({"n": 2}, {"best": 3, "loss": 4}, ".")
+    first, second = read_runs(tmp_path).values()
+    assert (first.hparams, first["best"].value[-1], first["loss"].value) == ({"n": 1}, 2, [9])
+    assert (second.hparams, second["best"].value, second["loss"].value) == ({"n": 2}, [3], [4])

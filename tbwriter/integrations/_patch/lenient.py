@@ -84,11 +84,12 @@ def _add_each_curve(writer: Any, refusal: Exception, args: Any, kwargs: Any) -> 
         main_tag: Any, tag_scalar_dict: Any, global_step: Any = None, walltime: Any = None
     ) -> None:
         strict = writer._tbwriter_strict.add_scalars  # noqa: SLF001
+        step = int(global_step) if isinstance(global_step, str) else global_step
         for key, value in tag_scalar_dict.items():
             with ignoring(ValueError):
                 value = float(value) if isinstance(value, str) else value
             try:
-                strict(writer, main_tag, {key: value}, global_step, walltime)
+                strict(writer, main_tag, {key: value}, step, walltime)
             except (TypeError, ValueError) as error:
                 reraise_interrupt(error)
                 _warn_once(writer, f"{main_tag}/{key}", error)

@@ -38,6 +38,10 @@ class SummaryWriter(base.SummaryWriter):
         given = log_dir if logdir is None else logdir
         location, seconds = literal_location(given), usable_flush_secs(flush_secs)
         comment = "" if location else comment
+        # Subclasses of the original read these, to open files of their own.
+        self._max_queue, self._flush_secs = max_queue, seconds
+        self._filename_suffix, self._write_to_disk = filename_suffix, write_to_disk
+        self.kwargs: dict[str, Any] = {}
         super().__init__(
             *(location, comment, purge_step, max_queue, seconds, filename_suffix, write_to_disk),
             comet_config=comet_config,
