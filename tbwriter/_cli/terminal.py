@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import shutil
 import sys
 import unicodedata
@@ -10,6 +11,12 @@ from collections.abc import Sequence
 from tbwriter._cli.output import printable
 
 _HOME, _CLEAR_LINE_END, _CLEAR_BELOW = "\x1b[H", "\x1b[K", "\x1b[J"
+
+
+def size() -> os.terminal_size:
+    """Python 3.10 gives 0 for a terminal that has not been told its size, as in some containers."""
+    columns, lines = shutil.get_terminal_size()
+    return os.terminal_size((columns or 80, lines or 24))
 
 
 def width_of(text: str) -> int:
@@ -45,11 +52,11 @@ def sparkline(values: Sequence[float]) -> str:
 
 def make_room() -> None:
     """Scroll what the terminal shows out of the way of `redraw`."""
-    print(end="\n" * shutil.get_terminal_size().lines)
+    print(end="\n" * size().lines)
 
 
 def redraw(lines: Sequence[str]) -> None:
-    columns, rows = shutil.get_terminal_size()
+    columns, rows = size()
     if len(lines) >= rows:
         kept = max(rows - 2, 0)
         lines = [*lines[:kept], f"({len(lines) - kept} more lines; see --where and --sort)"]

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import shutil
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from tbwriter._analysis.bands import Combined
 from tbwriter._analysis.panels import Chart, Panel, worth_drawing
+from tbwriter._cli import terminal
 from tbwriter._cli.output import printable
 from tbwriter._errors import BadValueError, listing, require
 from tbwriter._format.arrays import Array
@@ -49,7 +49,7 @@ def print_chart(chart: Chart, colors: Mapping[Any, str], show_runs: bool) -> Non
 def _draw_panel(
     plotext: Any, panel: Panel, chart: Chart, styles: Mapping[Any, tuple[str, str]], show_runs: bool
 ) -> None:
-    figure, width = plotext.figure, min(shutil.get_terminal_size().columns, _MOST_WIDTH)
+    figure, width = plotext.figure, min(terminal.size().columns, _MOST_WIDTH)
     figure.clear()
     figure.theme("colorless")
     figure.plot_size(width, _HEIGHT)

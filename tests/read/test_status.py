@@ -4,6 +4,7 @@ import pickle
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tbwriter
@@ -31,6 +32,7 @@ def test_any_run_has_the_times_of_its_writes_whichever_tags_are_read(tmp_path):
     assert (run.status, run.info) == ("unknown", {"first_write": 50.0, "last_write": 9000.0})
 
 
+@pytest.mark.skipif(np.__version__ < "2", reason="the arrays were pickled by NumPy 2")
 def test_a_released_pickle_has_no_status():
     path = Path(__file__).parents[1] / "released/v1/pickles/run.pickle"
     run = pickle.loads(path.read_bytes())

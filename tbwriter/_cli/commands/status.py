@@ -1,7 +1,6 @@
 """Show a row for each run: its status, the age of its last write, its step and what differs."""
 
 import json
-import shutil
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -143,7 +142,7 @@ def _lines(args: Namespace, rows: Sequence[Row]) -> list[str]:
         names = differing(row.hparams for row in rows)
         described = [_describe(row, tags, names) for row in rows]
         return [json.dumps(valid_json(described), indent=None if args.watch else 2)]
-    return table(rows, tags, shutil.get_terminal_size().columns) if rows else ["no runs yet"]
+    return table(rows, tags, terminal.size().columns) if rows else ["no runs yet"]
 
 
 def _describe(row: Row, tags: Sequence[str], differing_names: Sequence[str]) -> dict[str, Any]:
