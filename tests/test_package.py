@@ -94,6 +94,7 @@ PAGES = (
     "../README",
     "convert",
     "durability",
+    "logger",
     "migrating",
     "reading",
     "resuming",
