@@ -15,6 +15,7 @@ WEEK_TAGS = [
     f"layer_{index // 4}/{name}" for index, name in enumerate(["grad", "norm", "mean", "std"] * 125)
 ]
 WEEK_STEPS = 60_000
+OCCASIONAL = ("episode/", "eval/")  # how the tags begin that interrupt a steady log
 
 
 def week(directory: str, steps: int = WEEK_STEPS) -> None:

@@ -23,7 +23,9 @@ _UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6}
 def ours(directory: str, tags: Sequence[str], points: int) -> float:
     runs = []
     took = harness.seconds(lambda: runs.append(tbwriter.read_tb(directory)))
-    harness.check(runs[0], tags, points)
+    (run,) = runs
+    steady = {tag: series for tag, series in run.items() if not tag.startswith(logs.OCCASIONAL)}
+    harness.check(tbwriter.Run(steady, damage=run.damage), tags, points)
     return took
 
 
@@ -131,8 +133,9 @@ def shapes() -> None:
             write(small, PEER_POINTS)
             sizes.append(harness.size_of(large))
             fast = {"ours": partial(ours, large, tags, POINTS), "rust": partial(rust_loader, large)}
-            slow = {name: partial(peer, count, small, PEER_POINTS) for name, count in PEERS.items()}
-            took = harness.medians(fast | slow, 7)
+            written = sum(map(len, tbwriter.read_tb(small).values()))
+            slow = {name: partial(peer, count, small, written) for name, count in PEERS.items()}
+            took = harness.medians(fast, 9) | harness.medians(slow, 3)
         times = [took[name] / POINTS for name in fast] + [took[name] / PEER_POINTS for name in slow]
         rows.append(
             [name, *(f"{t * 1e6:.3g}" for t in times), *at_least(times[1] / times[0], target)]
