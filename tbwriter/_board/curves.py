@@ -4,13 +4,14 @@ import copy
 import math
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tbwriter._board.values import Metadata
 from tbwriter._format.arrays import Array
-from tbwriter._read.point_buffer import PointBuffer
+from tbwriter._read.point_buffer import Columns, PointBuffer
 from tbwriter._read.query import Query
 from tbwriter._read.rewinds import not_rewound
 from tbwriter._read.thinning import Thinner, thin
@@ -18,6 +19,7 @@ from tbwriter._series import Series
 
 Rewind = tuple[int, int]  # the index of a point among all that arrived, and its step
 
+_SHORT = 2048
 _HELD_BACK = 256  # under `rewind`: how many of the latest points can still be taken back
 
 
@@ -33,19 +35,34 @@ class Curve:
         self.metadata, self.foreseen = metadata, foreseen
         self.rewinds: list[Rewind] = []
         self._query, self._lock = query, threading.Lock()
-        self._kept = Thinner(query.max_points) if query.max_points else _Whole()
+        self._first: Columns | None = None  # see `add`
         self._ends: list[tuple[Any, Any, Any]] = []  # the points at the lowest and the highest step
         self._held = PointBuffer()
         self._arrived, self._settled_step = 0, -math.inf
 
+    @cached_property
+    def _kept(self) -> "Thinner | _Whole":
+        return Thinner(self._query.max_points) if self._query.max_points else _Whole()
+
     def add(self, steps: Array, values: Array, wall_times: Array) -> None:
+        """A short curve is only set aside, since nobody may ever look at most of a sweep's."""
         with self._lock:
             if self._query.purge == "rewind":
                 steps, values, wall_times = self._settle(steps, values, wall_times)
+            elif len(steps) <= _SHORT and not (self._first or self._ends):
+                self._first = steps, values, wall_times
+                return
+            self._keep_first()
             self._keep(steps, values, wall_times)
+
+    def _keep_first(self) -> None:
+        if self._first:
+            self._keep(*self._first)
+            self._first = None
 
     def series(self) -> Series:
         with self._lock:
+            self._keep_first()
             shown = self
             if len(self._held):
                 shown = copy.copy(self)

@@ -145,9 +145,10 @@ class Contents:
     def _describe_scalars(self, batch: Batch, decoder: ScalarDecoder) -> None:
         ids, firsts = np.unique(batch.points.tag_ids, return_index=True)
         is_new = [decoder.tags[each][0] not in self._first for each in ids.tolist()]
-        for record in np.unique(batch.owners[firsts[is_new]]).tolist():
+        for record in sorted(set(batch.owners[firsts[is_new]].tolist())):
             for value in _event(batch, record).summary.value:
-                metadata = metadata_of(value)
+                is_plain = value.HasField("simple_value") and not value.HasField("metadata")
+                metadata = _PLAIN if is_plain else metadata_of(value)
                 self._first.setdefault(tag_of(value), _PLAIN if metadata == _PLAIN else metadata)
 
     def _take_points(self, sorter: TagSorter) -> None:
