@@ -2,13 +2,15 @@
 
 import ast
 import json
+import math
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tbwriter._analysis.coverage import named
 from tbwriter._edit import table_layouts as layouts
 from tbwriter._errors import BadValueError, missing_key, warn
 from tbwriter._experiment.scores import LENGTH_TAG, Scores, ScoreStatistics
@@ -16,8 +18,14 @@ from tbwriter._format.arrays import Array
 from tbwriter._read.discovery import find_folders
 from tbwriter._signals import ignoring
 from tbwriter._storage import store_of
-from tbwriter._text.logs import is_monitor_file, merge_monitors, monitor_files, read_progress
-from tbwriter._text.table import as_column
+from tbwriter._text.logs import (
+    is_monitor_file,
+    merge_monitors,
+    monitor_files,
+    read_episodes,
+    read_table,
+)
+from tbwriter._text.table import Table, as_column
 from tbwriter._values import MAX_TAG_BYTES, as_steps, as_utf8
 from tbwriter._write.any_value import add_any, leaves
 from tbwriter._write.writer import SummaryWriter
@@ -52,8 +60,8 @@ def find_text_logs(root: str) -> dict[str, tuple[str | None, list[str]]]:
 
 
 def read_text_logs(table: str | None, monitors: list[str], step_key: str | None) -> TextLogs:
-    start, episodes = merge_monitors(monitors) if monitors else (None, {})
-    columns, hparams = _read_table(table) if table else ({}, {})
+    start, episodes = _read_monitors(monitors) if monitors else (None, {})
+    columns, hparams = _read_progress(table) if table else ({}, {})
     for name in [*columns, *episodes]:
         _check_name(name, table or monitors[0])
     for name, column in columns.items():
@@ -103,29 +111,62 @@ def _check_name(column: str, file: str) -> None:
     as_utf8(column, f"a column's name in {file}", _MAX_NAME_BYTES)
 
 
-def _read_table(table: str) -> tuple[dict[str, Array], dict[str, Any]]:
+def _read_monitors(files: list[str]) -> tuple[float | None, dict[str, Array]]:
+    tables = {file: read_episodes(file) for file in files}
+    for file, table in tables.items():
+        # A return that is NaN is logged as such.
+        _warn_of_divergence(file, table, [name for name in table.columns if name != "r"])
+    return merge_monitors(tables)
+
+
+def _read_progress(file: str) -> tuple[dict[str, Array], dict[str, Any]]:
     """The columns, with one for each nested metric, and the hyperparameters."""
-    columns = read_progress(table, as_json=table.lower().endswith((".json", ".jsonl")))
-    if len(names := dict.fromkeys(map(str.strip, columns))) == len(columns):
-        columns = dict(zip(names, columns.values(), strict=True))  # Ultralytics pads them
+    table = read_table(file, as_json=file.lower().endswith((".json", ".jsonl")))
+    cells = table.columns
+    if len(names := dict.fromkeys(map(str.strip, cells))) == len(cells):
+        cells = dict(zip(names, cells.values(), strict=True))  # Ultralytics pads them
     hparams = {}
-    if "training_iteration" in columns and isinstance(columns.get("config", [None])[0], dict):
-        hparams = columns.pop("config")[0]  # Ray repeats them in every row
-    return layouts.with_validation_apart(table, _unnested(columns)), hparams
+    if "training_iteration" in cells and isinstance((cells.get("config") or [None])[0], dict):
+        hparams = cells.pop("config")[0]  # Ray repeats them in every row
+    table.columns = _unnested(cells, len(table.lines))
+    _warn_of_divergence(file, table, table.columns)
+    columns = {name: as_column(each) for name, each in table.columns.items()}
+    return layouts.with_validation_apart(file, columns), hparams
 
 
-def _unnested(columns: Mapping[str, Array]) -> dict[str, Array]:
-    flat = {name: column for name, column in columns.items() if column.dtype.kind != "O"}
-    rows = len(next(iter(columns.values()), ()))
-    cells: dict[str, list[Any]] = defaultdict(lambda: [None] * rows)
+def _warn_of_divergence(file: str, table: Table, names: Iterable[str]) -> None:
+    """NaN is taken for a gap, so a curve that diverges would otherwise just seem to end."""
+    rows = {name: _start_of_final_nans(table.columns[name]) for name in names}
+    if found := {n: f"from line {table.lines[row]}" for n, row in rows.items() if row is not None}:
+        warn(
+            f"{file}: the run may have diverged, as there is NaN and no later finite value in "
+            f"{named(found)}; NaN cells are taken for gaps, and are not logged"
+        )
+
+
+def _start_of_final_nans(cells: list[Any]) -> int | None:
+    """The first row that holds NaN after the last finite number, in a column of numbers."""
+    start = None
+    for row in reversed(range(len(cells))):
+        if isinstance(cell := cells[row], float) and math.isnan(cell):
+            start = row
+        elif cell not in (None, math.inf, -math.inf):
+            break
+    # Among text or lists, NaN is logged like any other number.
+    return start if start is not None and as_column(cells).dtype.kind == "f" else None
+
+
+def _unnested(columns: Mapping[str, list[Any]], rows: int) -> dict[str, list[Any]]:
+    flat = {name: cells for name, cells in columns.items() if as_column(cells).dtype.kind != "O"}
+    nested: dict[str, list[Any]] = defaultdict(lambda: [None] * rows)
     for name in [name for name in columns if name not in flat]:
         for row, cell in enumerate(columns[name]):
             for tag, value in leaves([(name, _as_mapping(cell))]):
                 if value is not None and value != []:  # as before RLlib's first episode
                     if tag in flat:  # some rows have it nested, and others do not
-                        cells[tag] = flat.pop(tag).tolist()
-                    cells[tag][row] = value
-    return flat | {tag: as_column(column) for tag, column in cells.items()}
+                        nested[tag] = flat.pop(tag)
+                    nested[tag][row] = value
+    return flat | nested
 
 
 def _as_mapping(cell: Any) -> Any:
@@ -155,11 +196,8 @@ def _add_episodes(
     scores = np.array(list(map(ScoreStatistics().add, episodes["r"].tolist()))).reshape(-1, 3)
     finite = np.isfinite(episodes["r"])
     writer.add_series(prefix + "score", episodes["r"], steps, walltimes=times)
-    curves = {
-        prefix + n: np.where(finite, scores[:, i], np.nan)
-        for i, n in enumerate(Scores._fields)
-        if i
-    }
+    averages = zip(Scores._fields[1:], scores.T[1:], strict=True)
+    curves = {prefix + name: np.where(finite, average, np.nan) for name, average in averages}
     curves[prefix + LENGTH_TAG] = episodes["l"]
     curves |= {f"episode/{name}": episodes[name] for name in episodes.keys() - {"r", "l", "t"}}
     for tag, column in curves.items():

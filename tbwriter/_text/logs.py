@@ -18,16 +18,21 @@ from tbwriter._text.table import Table, as_column
 _EPISODE_COLUMNS = ("r", "l", "t")
 
 
-def read_progress(location: str, *, as_json: bool) -> dict[str, Array]:
-    table = _read_table(location, as_json)
+def read_table(location: str, *, as_json: bool) -> Table:
+    """A progress table's cells. It warns of garbled rows, and of what it had to guess."""
+    table = _parse(location, as_json)
     table.report(location)
-    return {name: as_column(cells) for name, cells in table.columns.items()}
+    return table
+
+
+def read_progress(location: str, *, as_json: bool) -> dict[str, Array]:
+    columns = read_table(location, as_json=as_json).columns
+    return {name: as_column(cells) for name, cells in columns.items()}
 
 
 def read_rows(location: str) -> list[dict[str, Any]]:
     """The rows of a CSV file, with `None` for an empty cell."""
-    table = _read_table(location, as_json=False)
-    table.report(location)
+    table = read_table(location, as_json=False)
     rows = zip(*table.columns.values(), strict=True)
     return [dict(zip(table.columns, row, strict=True)) for row in rows]
 
@@ -45,7 +50,7 @@ def read_monitor(path: StrPath) -> dict[str, Array]:
     files = monitor_files(location) if store_of(location).is_directory(location) else [location]
     if not files:
         raise NotFoundError(f"there is no *monitor.csv or *monitor.json in {location}")
-    return merge_monitors(files)[1]
+    return merge_monitors({file: read_episodes(file) for file in files})[1]
 
 
 def is_monitor_file(name: str) -> bool:
@@ -58,43 +63,31 @@ def monitor_files(directory: str) -> list[str]:
     return [join(directory, name) for name in names]
 
 
-def merge_monitors(files: list[str]) -> tuple[float | None, dict[str, Array]]:
-    """The earliest `t_start`, and the columns."""
-    tables = {file: _read_episodes(file) for file in files}
+def merge_monitors(tables: dict[str, Table]) -> tuple[float | None, dict[str, Array]]:
+    """The earliest `t_start`, and the columns. `tables` has each file's `read_episodes`."""
     origin = min((t.t_start for t in tables.values() if t.t_start is not None), default=None)
     names = dict.fromkeys(name for table in tables.values() for name in table.columns)
     merged: dict[str, list[Any]] = {name: [] for name in names}
     for file, table in tables.items():
         if table.t_start is not None and origin is not None:
             table.columns["t"] = [t + (table.t_start - origin) for t in table.columns["t"]]
-        elif table.lines and len(files) > 1:
+        elif table.lines and len(tables) > 1:
             raise BadValueError(f"{file} has no t_start in its header, so it cannot be merged")
         for name, cells in merged.items():
             cells += table.columns.get(name, [None] * len(table.lines))
     columns = {name: as_column(cells) for name, cells in merged.items()}
     for name, dtype in zip(_EPISODE_COLUMNS, (np.float64, np.int64, np.float64), strict=True):
         columns[name] = columns[name].astype(dtype)
-    if len(files) > 1:
+    if len(tables) > 1:
         order = columns["t"].argsort(kind="stable")
         columns = {name: column[order] for name, column in columns.items()}
     return origin, columns
 
 
-def _read_table(location: str, as_json: bool, numeric: tuple[str, ...] = ()) -> Table:
-    lines = read_lines(location)
-    try:
-        if as_json:
-            return parse_json_lines(lines)
-        if lines and is_json_line(lines[0]):
-            raise BadValueError("it has a JSON object on its first line, so it is not CSV")
-        return parse_strictly(lines, numeric) or parse_any_dialect(lines, numeric)
-    except BadValueError as error:
-        raise BadValueError(f"cannot read {location}: {error}") from None
-
-
-def _read_episodes(location: str) -> Table:
+def read_episodes(location: str) -> Table:
+    """The cells of one monitor file, without the rows that are no episodes."""
     as_json = location.lower().endswith(".json")
-    table = _read_table(location, as_json, _EPISODE_COLUMNS)
+    table = _parse(location, as_json, _EPISODE_COLUMNS)
     if as_json and isinstance(start := table.columns.get("t_start", [None])[0], int | float):
         table.lines = table.lines[1:]  # the first object is the header
         if abs(start) < math.inf:
@@ -124,6 +117,18 @@ def _read_episodes(location: str) -> Table:
     table.skip_rows(bad)
     table.report(location)
     return table
+
+
+def _parse(location: str, as_json: bool, numeric: tuple[str, ...] = ()) -> Table:
+    lines = read_lines(location)
+    try:
+        if as_json:
+            return parse_json_lines(lines)
+        if lines and is_json_line(lines[0]):
+            raise BadValueError("it has a JSON object on its first line, so it is not CSV")
+        return parse_strictly(lines, numeric) or parse_any_dialect(lines, numeric)
+    except BadValueError as error:
+        raise BadValueError(f"cannot read {location}: {error}") from None
 
 
 def _is_episode(reward: Any, length: Any, seconds: Any) -> bool:

@@ -132,3 +132,33 @@ def test_a_name_that_cannot_be_a_tag_costs_only_its_run(tbwriter, name):
     write({"progress.json": '{"path": "a\\udcff"}', "metrics.json": f'{{"{name}": 1}}'})
     assert "metrics.json" in tbwriter("convert old -o new", 1).err
     assert [each.value for each in read_summaries("new")] == ["a\\udcff"]
+
+
+DIVERGED = {
+    "progress.csv": ("step,loss\n1,0.5\n2,nan\n3,\n4,NaN\n", "'loss' (from line 3)"),
+    "progress.txt": ("Epoch\tloss\n1\t0.5\n2\tinf\n3\tnan\n", "'loss' (from line 4)"),
+    "metrics.csv": ("step,loss\n1,nan\n2,nan\n", "'loss' (from line 2)"),
+    "progress.json": ('{"a": {"loss": 1}}\n{"a": {"loss": NaN}}\n', "'a/loss' (from line 2)"),
+    "monitor.csv": ('#{"t_start": 1}\nr,l,t,loss\n1,1,1,2\n1,1,2,nan\n', "'loss' (from line 4)"),
+}
+
+
+@pytest.mark.parametrize("name", DIVERGED)
+def test_a_column_that_ends_in_nan_is_named(tbwriter, name):
+    text, column = DIVERGED[name]
+    write({name: text})
+    (warning,) = tbwriter("convert old -o new").err.splitlines()
+    assert str(Path("old", name)) in warning and f"value in {column};" in warning
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("progress.csv", "step,x\n1,nan\n2,1\n3,nan\n4,2\n5,\n"),
+        ("progress.json", '{"a/x": 1}\n{"a": {"x": 2}}\n{"y": 1}\n{"y": null}\n'),
+        ("monitor.csv", '#{"t_start": 1}\nr,l,t,x\n1,1,1,2\nnan,1,2,\n'),
+    ],
+)
+def test_gaps_and_logged_nans_are_no_cause_for_a_warning(tbwriter, name, text):
+    write({name: text})
+    assert not tbwriter("convert old -o new").err
