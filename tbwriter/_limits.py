@@ -9,6 +9,7 @@ import numpy as np
 from tbwriter._errors import BadValueError
 from tbwriter._signals import reraise_interrupt
 
+LOWEST_STEP, HIGHEST_STEP = -(2**63), 2**63 - 1  # a step is an int64
 MAX_NESTING = 64
 MAX_TEXT_BYTES = 255 << 20  # one reply of TensorBoard's default loader holds 256 MiB
 MAX_POINTS = 1 << 24  # a histogram's bins, a PR curve's thresholds, or the points of a grid

@@ -9,7 +9,7 @@ import numbers
 import operator
 import reprlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from tbwriter._errors import BadTypeError, BadValueError
 from tbwriter._limits import (
     MAX_IMPLIED_VALUES,
     MAX_TEXT_BYTES,
+    REFUSALS,
     check_nesting,
     check_size,
     check_values,
@@ -26,7 +27,6 @@ from tbwriter._limits import (
     shape_of,
     utf8_size,
 )
-from tbwriter._limits import REFUSALS as REFUSALS
 from tbwriter._signals import ignoring, reraise_interrupt
 
 MAX_TAG_BYTES = 1 << 16
@@ -209,6 +209,16 @@ def as_utf8(text: Any, what: str, most: int = MAX_TEXT_BYTES) -> bytes:
     except UnicodeEncodeError as error:
         reraise_interrupt(error)
         raise BadValueError(f"{what} is not valid UTF-8: {brief(text)}") from error
+
+
+def escape_surrogates(text: str) -> str:
+    """A lone surrogate, as in an undecodable path, cannot be stored. It becomes an escape."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def one_or_many(given: Any) -> list[Any]:
+    """The items of an argument that is one value or several. Text is one value."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def as_tag(tag: Any) -> str:

@@ -17,6 +17,8 @@ from tbwriter._errors import listing, require, warn
 from tbwriter._format.arrays import Array
 from tbwriter._series import Run
 from tbwriter._text import cells
+from tbwriter._text.text_file import encode
+from tbwriter._values import escape_surrogates
 
 Chunk = list[str | Array]
 _CHUNK_CELLS = 1 << 17
@@ -93,10 +95,10 @@ def _texts(
 
 
 def write_csv(table: Table, out: BinaryIO) -> None:
-    out.write(_encode(cells.row(table.columns)))
+    out.write(encode(cells.row(table.columns)))
     for chunk in table.chunks:
         rows = _texts(chunk, cells.cell, {"nan": ""} if table.has_gaps else {})
-        out.write(_encode("\n".join(map(",".join, rows)) + "\n"))
+        out.write(encode("\n".join(map(",".join, rows)) + "\n"))
 
 
 def write_json_lines(table: Table, out: BinaryIO) -> None:
@@ -104,7 +106,7 @@ def write_json_lines(table: Table, out: BinaryIO) -> None:
     line = "{" + ", ".join(fields) + "}\n"
     spelling = _NOT_FINITE | ({"nan": "null"} if table.has_gaps else {})
     for chunk in table.chunks:
-        out.write(_encode("".join(map(line.__mod__, _texts(chunk, json.dumps, spelling)))))
+        out.write(encode("".join(map(line.__mod__, _texts(chunk, json.dumps, spelling)))))
 
 
 def write_parquet(table: Table, out: BinaryIO) -> None:
@@ -116,7 +118,7 @@ def write_parquet(table: Table, out: BinaryIO) -> None:
     with parquet.ParquetWriter(out, schema) as writer:
         for chunk in table.chunks:
             arrays = [
-                arrow.repeat(_encode(column).decode(), _rows_in(chunk))
+                arrow.repeat(escape_surrogates(column), _rows_in(chunk))
                 if isinstance(column, str)
                 else arrow.array(column.astype(kind), from_pandas=table.has_gaps)
                 for column, kind in zip(chunk, table.columns.values(), strict=True)
@@ -149,10 +151,6 @@ def write_npz(table: Table, out: BinaryIO) -> None:
                     else:
                         scratch.seek(source)
                         member.write(scratch.read(count * dtype.itemsize))
-
-
-def _encode(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")  # a directory's name may not be valid UTF-8
 
 
 WRITERS = {

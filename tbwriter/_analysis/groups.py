@@ -8,6 +8,7 @@ from typing import Any
 from tbwriter._errors import BadTypeError, listing, missing_key, warn
 from tbwriter._series import Run
 from tbwriter._signals import reraise_interrupt
+from tbwriter._values import one_or_many
 
 By = str | Iterable[str] | Callable[[Run], Any] | None
 SUB_RUN = "sub_run"
@@ -114,7 +115,7 @@ def names_in(by: By) -> list[str]:
     """The hyperparameters that `by` names; none if it is a function."""
     if by is None or callable(by):
         return []
-    names = list(by) if isinstance(by, Iterable) and not isinstance(by, str) else [by]
+    names = one_or_many(by)
     if not all(isinstance(name, str) for name in names):
         raise BadTypeError(f"by must be a name, a list of names or a function of a run, not {by!r}")
     return names

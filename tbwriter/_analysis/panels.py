@@ -14,6 +14,7 @@ from tbwriter._format.arrays import Array
 from tbwriter._limits import check_size
 from tbwriter._read.thinning import thin
 from tbwriter._series import Run, Series
+from tbwriter._values import one_or_many
 
 PerGroup = Mapping[Any, Any] | Iterable[Any] | Callable[[Any], Any] | None
 
@@ -82,7 +83,7 @@ def chart_of(
 
 
 def _as_tags(tags: str | Iterable[str]) -> list[str]:
-    names = list(tags) if isinstance(tags, Iterable) and not isinstance(tags, str) else [tags]
+    names = one_or_many(tags)
     if not names or not all(isinstance(name, str) for name in names):
         raise BadTypeError(f"tag must be a tag or a list of at least one, not {tags!r}")
     return names
@@ -122,7 +123,7 @@ def per_group(what: str, given: PerGroup, keys: list[Any], by: By) -> dict[Any, 
         if known and not found:
             warn(f"{what} names none of the groups, which are {listing(keys)}")
         return found
-    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    values = one_or_many(given)
     if len(values) < len(keys):
         raise BadValueError(f"{what} has {len(values)} for the {len(keys)} groups {listing(keys)}")
     return dict(zip(keys, values, strict=False))

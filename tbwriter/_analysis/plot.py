@@ -10,7 +10,7 @@ from tbwriter._analysis.bands import Band, Combined
 from tbwriter._analysis.panels import MAX_PANELS, Chart, worth_drawing
 from tbwriter._errors import BadValueError, missing_key, require
 from tbwriter._format.arrays import Array
-from tbwriter._read.tag_filter import TagFilter, Tags
+from tbwriter._read.tag_filter import TagFilter, Tags, matches_any
 from tbwriter._series import Run, all_tags
 
 _DASHES = ("-", "--", "-.")  # for when the colours repeat; dots are for a group with fewer runs
@@ -48,7 +48,7 @@ def draw_run(run: Run, tags: Tags) -> Any:
     """See `Run.plot`."""
     wanted = TagFilter.of(tags)
     for pattern in sorted(wanted.names or ()):
-        if not any(map(TagFilter.of(pattern).selects, run)):
+        if not matches_any(pattern, run):
             raise missing_key("tag", pattern, set(all_tags(run)) - {pattern}, "what was read")
     names = list(filter(wanted.among(run).selects, run))
     if isinstance(tags, list | tuple):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tbwriter._errors import BadValueError
 from tbwriter._passwords import hide_passwords
-from tbwriter._read.discovery import find_some_runs
+from tbwriter._read.discovery import find_runs, find_some_runs
 from tbwriter._signals import ignoring
 from tbwriter._storage import StrPath, absolute, as_location, store_of
 
@@ -28,6 +28,11 @@ def as_roots(root: StrPath | Iterable[StrPath]) -> list[str]:
 def find_named_runs(roots: Sequence[str]) -> dict[str, Found]:
     """Raises if a root holds no run."""
     return name_runs(roots, [find_some_runs(root) for root in roots])
+
+
+def find_present_runs(roots: Sequence[str]) -> dict[str, Found]:
+    """The same for a command that follows runs, to which a root without any is no mistake."""
+    return name_runs(roots, [find_runs(root) for root in roots])
 
 
 def name_runs(roots: Sequence[str], runs_by_root: Sequence[dict[str, str]]) -> dict[str, Found]:

@@ -1,6 +1,5 @@
 """Which runs there are below the roots, and which of them are shown."""
 
-import math
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -18,10 +17,9 @@ from tbwriter._errors import NotFoundError, warn
 from tbwriter._format.scalar_decoder import ScalarDecoder
 from tbwriter._read.discovery import find_runs
 from tbwriter._read.query import Query
-from tbwriter._read.tag_filter import TagFilter
+from tbwriter._read.tag_filter import matches_any
 from tbwriter._series import Run
 
-_SHARED_TAGS = 10_000  # a decoder that knows more is not used for the next run
 _PATIENCE = 20.0  # seconds for which requests wait for the first load
 _MAY_APPEAR = "any that appear will be shown"
 
@@ -88,7 +86,7 @@ class Catalog:
         contents = [run.contents for run in self._runs.values()]
         for pattern in sorted(self._query.tags.names or ()):
             tags = (tag for c in contents for tag in (*c.curves, *(tag for _, tag in c.tracks)))
-            if not any(map(TagFilter.of(pattern).selects, tags)):
+            if not matches_any(pattern, tags):
                 warn(f"no tag matches {pattern!r}; {_MAY_APPEAR}")
 
     def _find(self, root: str) -> dict[str, str]:
@@ -103,8 +101,7 @@ class Catalog:
         return self._found_by_root.get(root, {})
 
     def _reload_one(self, run: LiveRun) -> None:
-        if len(self._decoder.tags) > _SHARED_TAGS:
-            self._decoder = ScalarDecoder()
+        self._decoder = self._decoder.for_next_run()
         try:
             run.reload(self._decoder)
         except NotFoundError:
@@ -131,7 +128,6 @@ class Catalog:
         for name, outline in outlines.items():
             contents, added = self._runs[name].contents, {}
             if outline.hparams not in ({}, contents.cursor.recorded_hparams):
-                began = contents.start_time
-                added = session(outline.hparams, began if math.isfinite(began) else 0)
+                added = session(outline.hparams, contents.start_time)
             shown[name] = Shown(contents.start_time, contents.curves, contents.tracks, added)
         return shown

@@ -1,7 +1,6 @@
 """`--by`: a run for each group, with the tags that `reduce` writes and a margin chart for each."""
 
 import itertools
-import math
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -55,7 +54,7 @@ class Groups:
             if tag:
                 charts.setdefault(tag.partition("/")[0], {})[tag] = ["Margin", names[:3]]
         began = min(contents.start_time for _, contents in members.values())
-        added = session(hparams, began if math.isfinite(began) else 0)
+        added = session(hparams, began)
         return Shown(began, curves, {}, added | as_track(layout_value(charts)))
 
 

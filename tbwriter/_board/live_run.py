@@ -204,5 +204,4 @@ class Contents:
 
 
 def _event(batch: Batch, record: int) -> Event:
-    records = batch.records
-    return parse_event(records.data[records.starts[record] : records.ends[record]])
+    return parse_event(batch.records.payload(record))

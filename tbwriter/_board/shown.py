@@ -1,5 +1,6 @@
 """What the provider needs of a run, be it a directory's or a group's."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -39,4 +40,5 @@ def as_track(value: Summary.Value) -> Tracks:
 
 def session(hparams: Mapping[str, Any], start_time: float) -> Tracks:
     """What gives a run a row in the HParams dashboard."""
-    return as_track(hparams_value(plain_hparams(hparams), start_time))
+    began = start_time if math.isfinite(start_time) else 0  # it is infinite for an empty run
+    return as_track(hparams_value(plain_hparams(hparams), began))

@@ -14,7 +14,7 @@ from tensorboard.plugins.image.plugin_data_pb2 import ImagePluginData
 
 from tbwriter._errors import BadValueError
 from tbwriter._format.arrays import Array
-from tbwriter._format.events import kind_of
+from tbwriter._format.events import DATA_CLASSES, kind_of
 from tbwriter._format.tensors import read_tensor
 
 SCALAR: int = summary_pb2.DATA_CLASS_SCALAR
@@ -23,12 +23,7 @@ BLOBS: int = summary_pb2.DATA_CLASS_BLOB_SEQUENCE
 
 _GRAPH_TAG = "__run_graph__"
 _GRAPH_PLUGINS = ("graph_run_metadata", "graph_run_metadata_graph", "graph_keras_model")
-_DATA_CLASSES = {
-    "scalars": SCALAR,
-    **dict.fromkeys(["histograms", "text", "hparams", "pr_curves", "mesh"], TENSOR),
-    "custom_scalars": TENSOR,
-    **dict.fromkeys(["images", "audio", *_GRAPH_PLUGINS], BLOBS),
-}
+_DATA_CLASSES = DATA_CLASSES | dict.fromkeys(_GRAPH_PLUGINS, BLOBS)
 _LEGACY_CONTENT = {
     "image": ImagePluginData(converted_to_tensor=True).SerializeToString(),
     "audio": AudioPluginData(converted_to_tensor=True).SerializeToString(),

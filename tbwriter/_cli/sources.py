@@ -18,7 +18,7 @@ from tbwriter._read.event_file import NOT_AN_EVENT_FILE
 from tbwriter._read.hparams import read_hparams_of
 from tbwriter._read.query import Query
 from tbwriter._read.scalars import read_each
-from tbwriter._read.tag_filter import TagFilter
+from tbwriter._read.tag_filter import TagFilter, matches_any
 from tbwriter._series import Damage, Run, all_tags
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import event_files
@@ -81,7 +81,7 @@ def _read_in_turn(
 def check_tags(args: Namespace, chosen: TagFilter, known: set[str], what: str = "tag") -> None:
     """It is a mistake if a pattern matches no tag of any run."""
     for pattern in sorted(chosen.names or ()):
-        if pattern not in known and not any(map(TagFilter.of(pattern).selects, known)):
+        if pattern not in known and not matches_any(pattern, known):
             raise _with_cause(missing_key(what, pattern, sorted(known), _place(args)), args)
 
 

@@ -7,7 +7,6 @@ files: the pauses between the attempts, and whether the latest one left no recor
 
 import math
 import os
-import re
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -34,8 +33,7 @@ from tbwriter._read.status import merged
 from tbwriter._series import Damage
 from tbwriter._storage import next_file_name
 from tbwriter._storage.disk import make_directory
-
-_DEPTH_LABEL = re.compile(r"\.\d+below")  # by which a rollback knows a sub-run's files
+from tbwriter._write.checkpoints import depth_label_in
 
 
 class Copied(NamedTuple):
@@ -74,7 +72,7 @@ def copy_run(
 
 def _file_name(pieces: Sequence[Piece]) -> str:
     names = (os.path.basename(file) for piece in pieces for file in piece.files)
-    labels = {match[0] if (match := _DEPTH_LABEL.search(name)) else "" for name in names}
+    labels = set(map(depth_label_in, names))  # by which a rollback knows a sub-run's files
     return next_file_name((), labels.pop() if len(labels) == 1 else "")
 
 

@@ -9,6 +9,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from tbwriter._limits import HIGHEST_STEP, LOWEST_STEP
+
 
 class Span(NamedTuple):
     """Steps from `low` to `high`, both included."""
@@ -20,7 +22,7 @@ class Span(NamedTuple):
         return Span(min(self.low, other.low), max(self.high, other.high))
 
 
-ALL_STEPS, NO_STEPS = Span(-(2**63), 2**63 - 1), Span(1, 0)
+ALL_STEPS, NO_STEPS = Span(LOWEST_STEP, HIGHEST_STEP), Span(1, 0)
 Spans = Mapping[str, Span]  # by tag
 
 

@@ -192,8 +192,7 @@ def _widen(spans: dict[str, Span], tag: str, span: Span) -> None:
 
 
 def _event_at(batch: Batch, place: int) -> Event:
-    data, starts, ends, _ = batch.records
-    return Event.FromString(data[starts[place] : ends[place]])
+    return Event.FromString(batch.records.payload(place))
 
 
 def _bare_events(batch: Batch) -> Iterator[tuple[int, Event]]:

@@ -13,21 +13,21 @@ from tbwriter._edit.edits import Edits, Naming
 from tbwriter._edit.piece import Piece
 from tbwriter._errors import warn
 from tbwriter._format.kinds.embedding import CONFIG_FILE
+from tbwriter._read.other_hparams import RAY_PARAMS
 from tbwriter._series import Damage
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import absolute, beside, join, store_of
 from tbwriter._storage.disk import make_directory
 
-_RAY_PARAMS = "params.json"
 _AT_A_STEP = re.compile(r"(.*)(:(-\d{4,19}|\d{5,19}))", re.DOTALL)  # as `add_embedding` names them
 _BLOCK = 1 << 22
 
 
 def copy_ray_params(pieces: Sequence[Piece], directory: str) -> None:
     for piece in pieces:
-        file = beside(piece.files[0], _RAY_PARAMS) if piece.files else None
+        file = beside(piece.files[0], RAY_PARAMS) if piece.files else None
         if file and (content := store_of(file).read_whole(file)):
-            store_of(directory).write_whole(join(directory, _RAY_PARAMS), content)
+            store_of(directory).write_whole(join(directory, RAY_PARAMS), content)
             return
 
 

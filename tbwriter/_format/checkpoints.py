@@ -1,13 +1,12 @@
 """The checkpoint mark: a `SessionLog.CHECKPOINT` event that says how far the log had come."""
 
-import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from tbwriter._format.records import frame
-from tbwriter._format.restarts import are_integers, json_after
+from tbwriter._format.session_messages import are_integers, json_after, json_message
 
 CHECKPOINT_PREFIX = "tbwriter.checkpoint.v1 "
 
@@ -27,15 +26,15 @@ class Checkpoint(NamedTuple):
 
 
 def checkpoint_record(mark: Checkpoint) -> bytes:
-    fields = json.dumps({"ends": mark.ends, "counters": mark.counters}, separators=(",", ":"))
-    log = SessionLog(status=SessionLog.CHECKPOINT, msg=CHECKPOINT_PREFIX + fields)
+    fields = {"ends": mark.ends, "counters": mark.counters}
+    log = SessionLog(status=SessionLog.CHECKPOINT, msg=json_message(CHECKPOINT_PREFIX, fields))
     event = Event(wall_time=mark.wall_time, step=mark.step, session_log=log)
     return frame(event.SerializeToString())
 
 
 def checkpoint_of(event: Event) -> Checkpoint | None:
     """The mark that an event is. Other writers' checkpoint events hold no position."""
-    fields = json_after(CHECKPOINT_PREFIX, event.session_log.msg)
+    fields = json_after(CHECKPOINT_PREFIX, event.session_log.msg) or {}
     ends, counters = fields.get("ends"), fields.get("counters", {})
     if isinstance(ends, dict) and all(map(are_integers, [*ends.values(), counters])):
         return Checkpoint(event.step, event.wall_time, ends, counters)

@@ -4,15 +4,25 @@ import math
 import struct
 
 from google.protobuf.message import DecodeError
+from tensorboard.compat.proto import summary_pb2
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from tbwriter._errors import BadValueError
-from tbwriter._format.records import Records, frame
+from tbwriter._format.records import WALL_TIME_KEY, Records, frame
 from tbwriter._signals import reraise_interrupt
 from tbwriter._values import MAX_TAG_BYTES
 
 SETTING_KINDS = ("hparams", "custom_scalars")  # these describe a run, and belong to no step
+# The class of data that each of TensorBoard's plugins expects.
+DATA_CLASSES = {
+    "scalars": summary_pb2.DATA_CLASS_SCALAR,
+    "images": summary_pb2.DATA_CLASS_BLOB_SEQUENCE,
+    "audio": summary_pb2.DATA_CLASS_BLOB_SEQUENCE,
+} | dict.fromkeys(
+    ("histograms", "text", "pr_curves", "mesh", "hparams", "custom_scalars"),
+    summary_pb2.DATA_CLASS_TENSOR,
+)
 _KIND_OF_FIELD = {
     "simple_value": "scalars",
     "histo": "histograms",
@@ -31,7 +41,7 @@ def version_record(wall_time: float) -> bytes:
 def wall_time_at(records: Records, index: int) -> float:
     """The time of one record, or 0 for none that is finite. Every known writer puts it first."""
     start = int(records.starts[index])
-    if records.data[start] != 0x09 or records.ends[index] - start < 9:
+    if records.data[start] != WALL_TIME_KEY or records.ends[index] - start < 9:
         return 0.0
     (wall_time,) = struct.unpack_from("<d", records.data, start + 1)
     return wall_time if math.isfinite(wall_time) else 0.0

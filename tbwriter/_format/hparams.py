@@ -21,7 +21,7 @@ from tbwriter._format.tensors import make_tensor
 from tbwriter._format.trees import check_tree, is_list, is_only_described, opened
 from tbwriter._limits import check_nesting, shape_of
 from tbwriter._signals import ignoring, reraise_interrupt
-from tbwriter._values import as_plain, brief
+from tbwriter._values import as_plain, brief, escape_surrogates
 
 HPARAMS_TAG = "_hparams_/session_start_info"
 _TYPED_PREFIX = "tbwriter.hparams.v1 "
@@ -42,8 +42,8 @@ def plain_hparams(hparams: Any) -> dict[str, Any]:
 def _plain(value: Any, where: str, depth: int) -> Any:
     if value is None or type(value) in (bool, int, float):
         return value
-    if type(value) is str:  # a lone surrogate, as in an undecodable path, cannot be stored
-        return value.encode(errors="backslashreplace").decode()
+    if type(value) is str:
+        return escape_surrogates(value)
     value = opened(value)
     if isinstance(value, Mapping):
         check_nesting(depth, where[:80])

@@ -26,7 +26,7 @@ OVERHEAD = HEADER.size + FOOTER.size
 MAX_PAYLOAD = 1 << 30
 
 _VECTOR_BYTES = 1 << 12  # below this, a plain loop beats NumPy's fixed costs
-_WALL_TIME_KEY = 0x09  # the first byte of nearly every event
+WALL_TIME_KEY = 0x09  # the first byte of nearly every event
 _CRC_OF_ZERO_LENGTH = crc32c(bytes(8))
 # Data followed by (its CRC ^ RESET) has the CRC of no data at all.
 RESET = np.uint32(rewind(0xFFFFFFFF, 0) ^ 0xFFFFFFFF)
@@ -50,6 +50,9 @@ class Records(NamedTuple):
     def select(self, which: Array) -> "Records":
         """Some of the records, which need not be consecutive."""
         return Records(self.data, self.starts[which], self.ends[which])
+
+    def payload(self, index: int) -> bytes:
+        return self.data[self.starts[index] : self.ends[index]]
 
     def payloads(self) -> Iterator[bytes]:
         for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True):
@@ -159,7 +162,7 @@ def _chain(data: bytes) -> Array:
 
 def _guess_headers(data: bytes) -> tuple[Array, Array]:
     """The offsets and lengths of what look like headers of records below 64 KiB."""
-    (offsets,) = (np.frombuffer(data, np.uint8, offset=HEADER_SIZE) == _WALL_TIME_KEY).nonzero()
+    (offsets,) = (np.frombuffer(data, np.uint8, offset=HEADER_SIZE) == WALL_TIME_KEY).nonzero()
     lengths = at_every_byte(data, np.uint64)[offsets]
     (small,) = (lengths < 1 << 16).nonzero()
     return offsets.take(small), lengths.take(small).view(np.int64)

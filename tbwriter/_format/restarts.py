@@ -1,13 +1,12 @@
 """The restart marker: a `SessionLog.START` event, which may list the files that came before it."""
 
-import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from tbwriter._format.records import frame
-from tbwriter._signals import ignoring
+from tbwriter._format.session_messages import are_integers, json_after, json_message
 
 _PREFIX = "tbwriter.restart.v1 "
 
@@ -52,7 +51,7 @@ def rollback_records(marker: Marker, first_unused_step: int) -> bytes:
 
 def _records(wall_time: float, step: int, fields: Mapping[str, Any]) -> bytes:
     """The event stands twice, as the Python loader ignores a run's first."""
-    log = SessionLog(status=SessionLog.START, msg=_message(fields))
+    log = SessionLog(status=SessionLog.START, msg=json_message(_PREFIX, fields))
     return 2 * frame(Event(wall_time=wall_time, step=step, session_log=log).SerializeToString())
 
 
@@ -60,7 +59,7 @@ def marker_of(event: Event) -> Marker | None:
     """The marker that an event is, whoever wrote it."""
     if not (event.HasField("session_log") and event.session_log.status == SessionLog.START):
         return None
-    fields = json_after(_PREFIX, event.session_log.msg)
+    fields = json_after(_PREFIX, event.session_log.msg) or {}
     sizes, offsets, step, time = map(fields.get, ("sizes", "from", "step", "at"))
     if sizes is None or not are_integers(sizes):
         return Marker(event.step, event.wall_time, None)
@@ -75,26 +74,9 @@ def with_smaller_sizes(payload: bytes, moved: Callable[[str, int], int]) -> byte
     `moved` gives the new offset for a file's name and an old one.
     """
     old = Event.FromString(payload).session_log.msg
-    fields = json_after(_PREFIX, old)
+    fields = json_after(_PREFIX, old) or {}
     for key in ("sizes", "from"):
         if are_integers(fields.get(key)):
             fields[key] = {name: moved(name, offset) for name, offset in fields[key].items()}
-    new = _message(fields, ascii_only=old.isascii())
+    new = json_message(_PREFIX, fields, ascii_only=old.isascii())
     return payload.replace(old.encode(), new.encode().ljust(len(old.encode())))
-
-
-def json_after(prefix: str, message: str) -> dict[str, Any]:
-    """The JSON object that follows `prefix`; empty for any other message."""
-    if message.startswith(prefix):
-        with ignoring(ValueError, RecursionError):
-            if isinstance(fields := json.loads(message.removeprefix(prefix)), dict):
-                return fields
-    return {}
-
-
-def are_integers(by_name: Any) -> bool:
-    return isinstance(by_name, dict) and all(type(each) is int for each in by_name.values())
-
-
-def _message(fields: Mapping[str, Any], ascii_only: bool = True) -> str:
-    return _PREFIX + json.dumps(fields, separators=(",", ":"), ensure_ascii=ascii_only)

@@ -9,14 +9,13 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError, Message
-from tensorboard.compat.proto import summary_pb2
 from tensorboard.compat.proto import types_pb2 as types
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from tbwriter._errors import BadValueError
-from tbwriter._format.events import kind_of, tag_of
+from tbwriter._format.events import DATA_CLASSES, kind_of, tag_of
 from tbwriter._format.hparams import read_hparams
 from tbwriter._format.records import MAX_PAYLOAD
 from tbwriter._format.tensors import read_tensor
@@ -26,14 +25,6 @@ from tbwriter._values import as_tag
 
 _ITEM_BYTES = {FieldDescriptor.TYPE_FLOAT: 4, FieldDescriptor.TYPE_DOUBLE: 8}
 _SIZED = (FieldDescriptor.TYPE_BYTES, FieldDescriptor.TYPE_STRING)
-_DATA_CLASSES = {
-    "scalars": summary_pb2.DATA_CLASS_SCALAR,
-    "images": summary_pb2.DATA_CLASS_BLOB_SEQUENCE,
-    "audio": summary_pb2.DATA_CLASS_BLOB_SEQUENCE,
-} | dict.fromkeys(
-    ("histograms", "text", "pr_curves", "mesh", "hparams", "custom_scalars"),
-    summary_pb2.DATA_CLASS_TENSOR,
-)
 
 
 def check_ready_made(message: Any, what: str) -> None:
@@ -98,7 +89,7 @@ def _check_value(value: Summary.Value, kind: str) -> None:
     field, metadata = value.WhichOneof("value"), value.metadata
     if metadata.plugin_data.plugin_name not in ("", kind):
         raise ValueError(f"its metadata names the plugin {metadata.plugin_data.plugin_name!r}")
-    if metadata.data_class not in (0, _DATA_CLASSES.get(kind, metadata.data_class)):
+    if metadata.data_class not in (0, DATA_CLASSES.get(kind, metadata.data_class)):
         raise ValueError("its data_class belongs to another kind")
     if kind == "hparams":
         read_hparams(value)
@@ -114,7 +105,7 @@ def _check_value(value: Summary.Value, kind: str) -> None:
             map(math.isfinite, (histo.min, histo.max, *histo.bucket, *histo.bucket_limit[:-1]))
         ):
             raise ValueError("its min, max, counts and inner limits must be finite")
-    elif field == "tensor" and kind in _DATA_CLASSES and kind != "hparams":
+    elif field == "tensor" and kind in DATA_CLASSES and kind != "hparams":
         _check_tensor(value, kind)
 
 

@@ -43,6 +43,7 @@ _VECTOR_EVENTS = 8  # fewer events that fill so many bytes are mostly pictures a
 _MANY_VALUES = re.compile(
     rb"(?s)\x09.{8}(\x10[\x80-\xff]{,9}.)?\x2a[\x80-\xff]{1,3}.\x0a[\x00-\x7f]"
 )
+_MOST_SHARED_TAGS = 10_000
 _NARROW_ROW = np.dtype("i8, i4, i8, f4, f8")  # a record's index, and the columns of `Points`
 _WIDE_ROW = np.dtype("i8, i4, i8, f8, f8")
 
@@ -93,6 +94,10 @@ class ScalarDecoder:
         self._tag_id = partial(_tag_id, {}, self.tags)  # no method: that would be a cycle
         self._forms, self._stretches = Forms(self._tag_id), StretchFinder()
         self._vector_bytes = vector_bytes
+
+    def for_next_run(self) -> "ScalarDecoder":
+        """The runs of a sweep have the same tags, so they share a decoder until it has too many."""
+        return self if len(self.tags) <= _MOST_SHARED_TAGS else ScalarDecoder()
 
     def find_records(self, data: bytes) -> Records:
         """For `Scanner.scan`. It finds the steady stretches that earlier batches lead to expect."""

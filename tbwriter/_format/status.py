@@ -4,7 +4,6 @@ They hold no summary and are never a `START`, so they add no tag and no loader p
 The message is a prefix and JSON. Every record of an attempt says all that its status needs.
 """
 
-import json
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from tbwriter._format.records import frame
-from tbwriter._signals import ignoring
+from tbwriter._format.session_messages import json_after, json_message
 
 _PREFIX = "tbwriter.status.v1 "
 ENDINGS = ("finished", "failed", "killed")
@@ -47,16 +46,14 @@ class Report(NamedTuple):
 
 def status_record(wall_time: float, fields: Mapping[str, Any]) -> bytes:
     kind = SessionLog.STOP if fields.get("ending") else SessionLog.STATUS_UNSPECIFIED
-    log = SessionLog(status=kind, msg=_PREFIX + json.dumps(fields, separators=(",", ":")))
+    log = SessionLog(status=kind, msg=json_message(_PREFIX, fields))
     return frame(Event(wall_time=wall_time, session_log=log).SerializeToString())
 
 
 def report_of(event: Event) -> Report | None:
     """The status record that an event is, if it is one."""
-    message = event.session_log.msg
-    if message.startswith(_PREFIX) and math.isfinite(event.wall_time):
-        with ignoring(ValueError, RecursionError):
-            if isinstance(fields := json.loads(message.removeprefix(_PREFIX)), dict):
-                known = {k: v for k, v in fields.items() if isinstance(v, _TYPES.get(k, ()))}
-                return Report(event.wall_time, known)
-    return None
+    fields = json_after(_PREFIX, event.session_log.msg)
+    if fields is None or not math.isfinite(event.wall_time):
+        return None
+    known = {key: each for key, each in fields.items() if isinstance(each, _TYPES.get(key, ()))}
+    return Report(event.wall_time, known)

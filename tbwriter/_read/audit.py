@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tbwriter._format.arrays import at_every_byte
-from tbwriter._format.records import FOOTER, HEADER_SIZE, Records, frame
+from tbwriter._format.records import FOOTER, HEADER_SIZE, WALL_TIME_KEY, Records, frame
 from tbwriter._format.restarts import Marker
 from tbwriter._format.scalar_decoder import ScalarDecoder
 from tbwriter._read.event_file import EventFile
@@ -51,6 +51,8 @@ def audit(file: EventFile) -> Iterator[Intact | Damage]:
 def _without_a_time(records: Records) -> list[int]:
     """The records that begin with a wall time, as all writers' do, and whose time is not finite."""
     octets = np.frombuffer(records.data, np.uint8)
-    timed = np.flatnonzero((octets[records.starts] == 0x09) & (records.ends - records.starts >= 9))
+    timed = np.flatnonzero(
+        (octets[records.starts] == WALL_TIME_KEY) & (records.ends - records.starts >= 9)
+    )
     times = at_every_byte(records.data, "<f8")[records.starts[timed] + 1]
     return timed[~np.isfinite(times)].tolist()

@@ -7,15 +7,12 @@ from typing import Any, NamedTuple
 
 from tbwriter._format.events import SETTING_KINDS, short_name
 from tbwriter._format.scalar_decoder import ScalarDecoder
+from tbwriter._read.discovery import files_of_each
 from tbwriter._read.partial import Watcher, read_part
 from tbwriter._read.passes import Passes
 from tbwriter._read.query import Query
 from tbwriter._read.run_cursor import Batch
 from tbwriter._series import Damage
-from tbwriter._signals import reraise_interrupt
-from tbwriter._storage import event_files, event_files_of_each
-
-_SHARED_TAGS = 10_000
 
 
 class Entry(NamedTuple):
@@ -39,18 +36,13 @@ class Contents:
 
 def contents_of_each(locations: Iterable[str], query: Query) -> Iterator[Contents]:
     """A run that cannot be listed is nothing but damage."""
-    decoder, locations = ScalarDecoder(), list(locations)
-    listed = event_files_of_each(locations)
-    for location in locations:
-        try:
-            files = listed.pop(location, None) or event_files(location)
-        except OSError as error:
-            reraise_interrupt(error)
-            yield Contents(damage=[Damage(location, 0, 0, str(error))])
-            continue
-        if len(decoder.tags) > _SHARED_TAGS:
-            decoder = ScalarDecoder()
-        yield _contents(Passes(files, query.purge == "marked", decoder), query)
+    decoder = ScalarDecoder()
+    for _, files in files_of_each(locations):
+        if isinstance(files, Damage):
+            yield Contents(damage=[files])
+        else:
+            decoder = decoder.for_next_run()
+            yield _contents(Passes(files, query.purge == "marked", decoder), query)
 
 
 def _contents(passes: Passes, query: Query) -> Contents:

@@ -1,15 +1,17 @@
 """Find the runs at or below a location."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 from tbwriter._errors import BadValueError, NotFoundError, listing
 from tbwriter._format.status import SYSTEM
 from tbwriter._read.status import role_of
+from tbwriter._series import Damage
 from tbwriter._signals import reraise_interrupt
 from tbwriter._storage import (
     Entry,
     event_files,
+    event_files_of_each,
     is_event_file,
     join,
     list_together,
@@ -78,6 +80,20 @@ def find_folders(root: str, wanted: Callable[[str], bool]) -> dict[str, str]:
 
 def _is_unfinished(directory: str) -> bool:
     return directory in _STAGING or is_draft(directory)
+
+
+def files_of_each(locations: Iterable[str]) -> Iterator[tuple[str, list[str] | Damage]]:
+    """Each run's location and event files. A run that cannot be listed has its damage instead."""
+    locations = list(locations)
+    listed = event_files_of_each(locations)
+    for location in locations:
+        try:
+            files = listed.pop(location, None) or event_files(location)
+        except OSError as error:
+            reraise_interrupt(error)
+            yield location, Damage(location, 0, 0, str(error))
+        else:
+            yield location, files
 
 
 def find_run_between(root: str, run: str) -> tuple[str, list[str]]:

@@ -15,6 +15,7 @@ from tbwriter._signals import ignoring, reraise_interrupt
 from tbwriter._storage import beside, store_of
 
 TABLE_TAGS = ("hyperparameters", "hyperparameters/text_summary")
+RAY_PARAMS = "params.json"
 _TABLE_HEAD = "|param|value|\n|-|-|\n"
 _LITERAL_CHARACTERS = 10_000
 
@@ -24,9 +25,8 @@ def cleanrl_table(records: Records, others: Iterable[NonScalar]) -> dict[str, An
     for other in others:
         if other.tag not in TABLE_TAGS:
             continue
-        payload = records.data[records.starts[other.record] : records.ends[other.record]]
         with ignoring(BadValueError):
-            for value in parse_event(payload).summary.value:
+            for value in parse_event(records.payload(other.record)).summary.value:
                 if value.tag == other.tag and value.tensor.string_val:
                     text = read_tensor(value.tensor).flat[0]
                     if isinstance(text, bytes) and text.startswith(_TABLE_HEAD.encode()):
@@ -65,7 +65,7 @@ def _may_be_literal(text: str) -> bool:
 
 def ray_params(event_file: str) -> dict[str, Any]:
     """The content of the `params.json` beside an event file; empty if there is none."""
-    if (location := beside(event_file, "params.json")) is None:
+    if (location := beside(event_file, RAY_PARAMS)) is None:
         return {}
     try:
         if not (content := store_of(location).read_whole(location)).strip():

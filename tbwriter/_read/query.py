@@ -9,12 +9,11 @@ import numpy as np
 
 from tbwriter._errors import BadTypeError, BadValueError, check_choice
 from tbwriter._format.arrays import Array
+from tbwriter._limits import HIGHEST_STEP, LOWEST_STEP
 from tbwriter._read.tag_filter import TagFilter, Tags
 
 Purge = Literal["marked", "never", "rewind"]
 Steps = Sequence[int | None] | None
-
-_LOWEST_STEP, _HIGHEST_STEP = -(2**63), 2**63 - 1
 
 
 class StepRange(NamedTuple):
@@ -40,8 +39,8 @@ class StepRange(NamedTuple):
 
     def holds_each(self, steps: Array) -> Array:
         """Which of some int64 steps lie in the range."""
-        first = _LOWEST_STEP if self.start is None else max(self.start, _LOWEST_STEP)
-        last = _HIGHEST_STEP if self.stop is None else min(self.stop - 1, _HIGHEST_STEP)
+        first = LOWEST_STEP if self.start is None else max(self.start, LOWEST_STEP)
+        last = HIGHEST_STEP if self.stop is None else min(self.stop - 1, HIGHEST_STEP)
         if first > last:
             return np.zeros(len(steps), bool)
         return (steps >= first) & (steps <= last)

@@ -31,9 +31,10 @@ import numpy as np
 
 from tbwriter._format.arrays import Array
 from tbwriter._format.restarts import Marker
+from tbwriter._limits import LOWEST_STEP
 from tbwriter._storage import writer_of
 
-ANY_STEP = -(2**63)  # the step of a rollback's cuts
+ANY_STEP = LOWEST_STEP  # the step of a rollback's cuts
 
 _NAME_RESOLUTION = 1.0  # names tell whole seconds, so an earlier one may begin this much later
 

@@ -8,7 +8,7 @@ import numpy as np
 from tbwriter._format.scalar_decoder import ScalarDecoder
 from tbwriter._read.collector import Collector
 from tbwriter._read.damage import OnDamage, check_on_damage, missed_earlier, report_damage
-from tbwriter._read.discovery import find_one_run
+from tbwriter._read.discovery import files_of_each, find_one_run
 from tbwriter._read.other_axes import Abandoned
 from tbwriter._read.partial import read_part
 from tbwriter._read.passes import Passes
@@ -17,10 +17,7 @@ from tbwriter._read.restarts import Plan
 from tbwriter._read.run_cursor import RunCursor
 from tbwriter._read.tag_filter import Tags
 from tbwriter._series import Damage, Run, Series
-from tbwriter._signals import reraise_interrupt
-from tbwriter._storage import StrPath, as_location, event_files, event_files_of_each
-
-_SHARED_TAGS = 10_000
+from tbwriter._storage import StrPath, as_location
 
 
 def read_tb(
@@ -63,19 +60,13 @@ def read_run(location: str, files: Sequence[str], query: Query) -> Run:
 
 def read_each(locations: Iterable[str], query: Query) -> Iterator[Run]:
     """Read runs one after the other. A run that cannot be listed is nothing but damage."""
-    decoder = ScalarDecoder()  # shared, since the runs of a sweep have the same tags
-    locations = list(locations)
-    listed = event_files_of_each(locations)
-    for location in locations:
-        try:
-            files = listed.pop(location, None) or event_files(location)
-        except OSError as error:
-            reraise_interrupt(error)
-            yield Run({}, path=location, damage=[Damage(location, 0, 0, str(error))])
-            continue
-        if len(decoder.tags) > _SHARED_TAGS:
-            decoder = ScalarDecoder()
-        yield _read_and_warn(location, files, query, decoder)
+    decoder = ScalarDecoder()
+    for location, files in files_of_each(locations):
+        if isinstance(files, Damage):
+            yield Run({}, path=location, damage=[files])
+        else:
+            decoder = decoder.for_next_run()
+            yield _read_and_warn(location, files, query, decoder)
 
 
 def _read_and_warn(

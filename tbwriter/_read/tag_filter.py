@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tbwriter._errors import BadTypeError
+from tbwriter._values import one_or_many
 
 Tags = str | Iterable[str] | None
 _WILDCARD = re.compile(r"[*?\[]")
@@ -24,8 +25,7 @@ class TagFilter:
         """Each pattern counts as a name, and also as a glob if it looks like one."""
         if tags is None:
             return cls()
-        several = isinstance(tags, Iterable) and not isinstance(tags, str)
-        patterns = list(tags) if several else [tags]
+        patterns = one_or_many(tags)
         texts = [pattern for pattern in patterns if isinstance(pattern, str)]
         if len(texts) < len(patterns):
             raise BadTypeError(f"tags must be a name, a glob or a list of them, not {tags!r}")
@@ -45,3 +45,8 @@ class TagFilter:
     @cached_property
     def _any_glob(self) -> re.Pattern[str]:
         return re.compile("|".join(map(fnmatch.translate, self.globs)))
+
+
+def matches_any(pattern: str, tags: Iterable[str]) -> bool:
+    """Whether a name or a glob selects at least one of the tags."""
+    return any(map(TagFilter.of(pattern).selects, tags))

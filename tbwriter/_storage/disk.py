@@ -24,13 +24,18 @@ def make_directory(path: str) -> None:
         raise storage_error(f"cannot create {path}: {error.strerror}", error) from error
 
 
+def draft_name() -> str:
+    """An unused name for a file or a directory that is not complete yet."""
+    return f".draft-{os.urandom(6).hex()}"
+
+
 def draft_beside(path: str) -> str:
     """An unused name on the same file system, from which a rename is atomic."""
-    return os.path.join(os.path.dirname(path), f".draft-{os.urandom(6).hex()}")
+    return os.path.join(os.path.dirname(path), draft_name())
 
 
 def is_draft(name: str) -> bool:
-    """One is left behind if its process is killed."""
+    """Whether a name is from `draft_name`. A process that is killed leaves its draft behind."""
     return bool(re.fullmatch(r"\.draft-[0-9a-f]{12}", name))
 
 

@@ -11,6 +11,7 @@ from tbwriter._errors import NotFoundError
 from tbwriter._signals import ignoring, reraise_interrupt
 from tbwriter._storage import urls
 from tbwriter._storage.clients import SFTP, request
+from tbwriter._storage.disk import draft_name
 from tbwriter._storage.store import Entry, Read, Store, parts_of, reading
 
 # What the listings of the various stores call the things that change with a file's content.
@@ -180,7 +181,7 @@ def _put(filesystem: Any, path: str, content: bytes) -> None:
 
 
 def _put_and_rename(filesystem: Any, path: str, content: bytes) -> None:
-    draft = posixpath.join(posixpath.dirname(path), f".draft-{os.urandom(6).hex()}")
+    draft = posixpath.join(posixpath.dirname(path), draft_name())
     try:
         _put(filesystem, draft, content)
         filesystem.mv(draft, path)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tbwriter._errors import Error
 from tbwriter._limits import check_nesting
-from tbwriter._values import PLAIN_NUMBERS, as_real_array
+from tbwriter._values import PLAIN_NUMBERS, as_real_array, escape_surrogates
 from tbwriter._write.device_values import is_device_number, is_foreign_array
 from tbwriter._write.frameworks import gathered
 from tbwriter._write.tags import SCALARS
@@ -59,5 +59,4 @@ def add_any(writer: SummaryWriter, key: str, value: Any, step: int) -> None:
     elif numbers.size:
         writer.add_histogram(key if known != SCALARS else f"{key}/histogram", numbers, step)
     else:
-        # A lone surrogate, as in an undecodable path, cannot be stored.
-        writer.add_text(key, str(value).encode(errors="backslashreplace").decode(), step)
+        writer.add_text(key, escape_surrogates(str(value)), step)

@@ -5,6 +5,7 @@ sub-run say in their names how far below their run they lie. So a run that anoth
 a directory below, such as the system metrics or a whole sweep, is never rolled back with this one.
 """
 
+import re
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
@@ -25,6 +26,10 @@ Sizes = dict[str, int]  # by file name, in the order written
 def depth_label(depth: int) -> str:
     """What goes in the name of each file so many directories below its run."""
     return f".{depth}below" if depth else ""
+
+
+def depth_label_in(file: str) -> str:
+    return match[0] if (match := re.search(r"\.\d+below", file)) else ""
 
 
 def depth_of(name: str) -> int:

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tbwriter._errors import BadTypeError, BadValueError, StateError
-from tbwriter._limits import shape_of
+from tbwriter._limits import REFUSALS, shape_of
 from tbwriter._signals import ignoring, reraise_interrupt
-from tbwriter._values import PLAIN_NUMBERS, REFUSALS, as_array
+from tbwriter._values import PLAIN_NUMBERS, as_array
 from tbwriter._write.frameworks import Copy, Framework, framework_of, gathered
 
 Describe = Callable[[int], str]

@@ -12,6 +12,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from tbwriter._signals import installed_code, is_from_handler
+from tbwriter._values import escape_surrogates
 from tbwriter._write.provenance import without_credentials
 
 _LONGEST_TRACEBACK = 1 << 16  # characters
@@ -121,7 +122,7 @@ def _stack() -> Iterator[FrameType]:
 
 
 def _as_recorded(text: str, most: int) -> str:
-    text = without_credentials(text).encode(errors="backslashreplace").decode()
+    text = escape_surrogates(without_credentials(text))
     if len(text) <= most:
         return text
     return f"{text[: most // 2]}\n[{len(text) - most} characters left out]\n{text[-most // 2 :]}"

@@ -13,6 +13,7 @@ from typing import Any
 
 from tbwriter._passwords import hide_passwords
 from tbwriter._signals import ignoring
+from tbwriter._values import escape_surrogates
 
 _PACKAGES = (
     *("tbwriter", "numpy", "torch", "jax", "jaxlib", "flax", "optax", "tensorflow", "keras"),
@@ -60,7 +61,7 @@ def as_text(facts: Mapping[str, Any]) -> str:
 def verbatim(content: str) -> str:
     """Markdown that shows as `content`: a fenced block that nothing in it can close."""
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", content))])
-    printable = content.encode(errors="backslashreplace").decode().rstrip("\n")
+    printable = escape_surrogates(content).rstrip("\n")
     return f"{fence}\n{printable}\n{fence}"
 
 

@@ -12,13 +12,12 @@ import time
 from tbwriter._format.checkpoints import Checkpoint
 from tbwriter._format.records import frame
 from tbwriter._format.restarts import Marker, Rollback, restart_records, rollback_records
+from tbwriter._limits import HIGHEST_STEP
 from tbwriter._read.checkpoints import highest_step_before, latest_mark
 from tbwriter._read.run_info import RunInfo
 from tbwriter._signals import ignoring
 from tbwriter._storage import event_file_sizes, join
 from tbwriter._write.checkpoints import Sizes, grown_since, list_sizes, own_files
-
-_HIGHEST_STEP = 2**63 - 1
 
 
 def new_label() -> str:
@@ -86,7 +85,7 @@ class Restart:
             rollback = Rollback(self.mark.wall_time, self._grown(name))
             marker = Marker(step, self._time, sizes, rollback)
             highest = highest_step_before(directory, sizes, rollback.offsets)
-            step = min(step, 0) if highest is None else min(highest + 1, _HIGHEST_STEP)
+            step = min(step, 0) if highest is None else min(highest + 1, HIGHEST_STEP)
             records = rollback_records(marker, step)
         # The Python loader purges hyperparameters like anything else, so store them again.
         if step <= 0 and (stored := RunInfo(directory).first_hparams()):

@@ -21,10 +21,10 @@ from tbwriter._format.arrays import Array
 from tbwriter._format.metric_trees import tags_of, take_apart
 from tbwriter._format.scalar_encoder import Style
 from tbwriter._format.scalar_rows import ROW, pack_ids, row_format
+from tbwriter._limits import REFUSALS
 from tbwriter._signals import reraise_interrupt
 from tbwriter._values import (
     PLAIN_NUMBERS,
-    REFUSALS,
     as_float,
     as_real_array,
     as_step,

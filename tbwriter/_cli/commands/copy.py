@@ -18,7 +18,7 @@ from tbwriter._format.status import SYSTEM
 from tbwriter._read.discovery import find_some_runs
 from tbwriter._read.query import Query, StepRange
 from tbwriter._read.status import role_of
-from tbwriter._read.tag_filter import TagFilter
+from tbwriter._read.tag_filter import TagFilter, matches_any
 from tbwriter._storage import store_of
 from tbwriter._values import as_tag
 
@@ -106,7 +106,7 @@ def _check_names(args: Namespace, edits: Edits, tags: set[str]) -> None:
     for old in edits.renames.keys() - tags:
         raise missing_key("tag", old, sorted(tags), "the sources, for --rename")
     for pattern in args.exclude:
-        if not any(map(TagFilter.of(pattern).selects, tags)):
+        if not matches_any(pattern, tags):
             warn(f"--exclude {pattern!r} matches no tag")
 
 

@@ -9,14 +9,13 @@ from typing import Any
 
 from tbwriter._analysis.groups import differing, flat, frozen, hparam, in_order
 from tbwriter._analysis.path_hparams import PathPattern
-from tbwriter._analysis.roots import Found, find_named_runs, name_runs
+from tbwriter._analysis.roots import Found, find_named_runs, find_present_runs
 from tbwriter._analysis.selection import select_by_text
 from tbwriter._cli import arguments, terminal
 from tbwriter._cli.output import printable, progress, valid_json
 from tbwriter._cli.sources import full_hparams
 from tbwriter._cli.status_table import SPARKLINE_WIDTH, Row, table
 from tbwriter._errors import NotFoundError, missing_key
-from tbwriter._read.discovery import find_runs
 from tbwriter._read.run_info import RunInfo
 from tbwriter._read.tag_filter import TagFilter
 from tbwriter._series import Run
@@ -72,7 +71,7 @@ def _watch(args: Namespace) -> None:
     """A run, a tag or a key that is missing is no mistake here, as it may yet come."""
     in_place = sys.stdout.isatty() and not args.json
     infos: dict[str, RunInfo] = {}
-    found = name_runs(args.paths, [find_runs(path) for path in args.paths])
+    found = find_present_runs(args.paths)
     problems: list[str] = []
     if in_place:
         terminal.make_room()
@@ -85,7 +84,7 @@ def _watch(args: Namespace) -> None:
             print(*lines, sep="\n", end="\n" if args.json else "\n\n", flush=True)
         time.sleep(args.interval)
         try:
-            found, problems = name_runs(args.paths, [find_runs(path) for path in args.paths]), []
+            found, problems = find_present_runs(args.paths), []
         except OSError as error:
             reraise_interrupt(error)
             problems = [printable(f"still trying: {error}")]

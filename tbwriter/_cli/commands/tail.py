@@ -4,13 +4,12 @@ import time
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from tbwriter._analysis.roots import name_runs
+from tbwriter._analysis.roots import find_present_runs
 from tbwriter._analysis.selection import select_by_text
 from tbwriter._cli import arguments
 from tbwriter._cli.output import print_rows
 from tbwriter._cli.sources import full_hparams
 from tbwriter._errors import NotFoundError, StorageError, warn
-from tbwriter._read.discovery import find_runs
 from tbwriter._read.hparams import read_hparams_of
 from tbwriter._read.query import Query
 from tbwriter._read.tail import Follower
@@ -52,7 +51,7 @@ def run(args: Namespace) -> None:
 
 def _present(args: Namespace, hparams: dict[str, dict[str, Any]]) -> dict[str, str]:
     """The location of each chosen run that exists by now. `hparams` keeps those that were found."""
-    found = name_runs(args.paths, [find_runs(path) for path in args.paths])
+    found = find_present_runs(args.paths)
     if args.where:
         for name, each in found.items():
             hparams[name] = hparams.get(name) or read_hparams_of(each.location)
