@@ -29,12 +29,9 @@ class RunInfo:
     """Looks at exactly one directory. It warns of nothing, and what it cannot read is not there.
 
     Attributes, as of the last `refresh`:
-        hparams: the first set; empty if there is none.
-        restarts: the steps of the restart markers, in the order met.
         last_steps: for each tag, the step of its last scalar that no restart abandoned.
         last_step: the same for the last summary of any kind but hyperparameters and provenance,
             or None.
-        kinds: the plugin of each tag, abandoned or not; "tensor" where the log names none.
         damage: all that was met.
         trends: if `traced` is given, each scalar tag's `Trend`, with a history for those selected.
     """
@@ -60,7 +57,7 @@ class RunInfo:
         return self
 
     def first_hparams(self) -> tuple[dict[str, Any], Event] | None:
-        """The first set and the event that holds it. Nothing after it is read."""
+        """The first hyperparameters, and the event that holds them. Nothing after it is read."""
         name = HPARAMS_TAG.encode()
         for location in fetching_ahead(self._files()):
             for records in EventFile(location).read_new():
@@ -84,15 +81,13 @@ class RunInfo:
         return self._cursor.life(self._locations)
 
     def all_hparams(self) -> dict[str, Any]:
-        """`hparams`, with those that other tools keep in other places."""
+        """The run's hyperparameters, with those that other tools keep in other places."""
         return self._cursor.hparams
 
     def _new_tally(self, plan: Plan) -> "_Tally":
         return _Tally(plan, None if self._traced is None else Trends(self._traced))
 
     def _publish(self, tally: "_Tally") -> None:
-        self.hparams = tally.cursor.recorded_hparams
-        self.restarts, self.kinds = tally.restarts, tally.kinds
         self.last_steps, self.last_step = tally.last_steps, tally.last_step
         self.damage, self.trends = tally.damage, tally.trends.by_tag if tally.trends else {}
         self._cursor, self._locations = tally.cursor, list(tally.sizes)
@@ -121,8 +116,6 @@ class _Tally:
     cursor: RunCursor = field(default_factory=RunCursor)
     decoder: ScalarDecoder = field(default_factory=ScalarDecoder)
     sizes: dict[str, int] = field(default_factory=dict)
-    restarts: list[int] = field(default_factory=list)
-    kinds: dict[str, str] = field(default_factory=dict)
     last_steps: dict[str, int] = field(default_factory=dict)
     last_step: int | None = None
     sources: dict[str | None, str] = field(default_factory=dict)  # by tag; None is for `last_step`
@@ -146,12 +139,7 @@ class _Tally:
             self.sources[tag] = batch.name
             return True
 
-        self.restarts += batch.restarts
         points, owners, tags = batch.points, batch.owners, self.decoder.tags
-        for tag_id in np.unique(points.tag_ids).tolist():
-            self.kinds.setdefault(tags[tag_id][0], "scalars")
-        for other, _ in batch.others:
-            self.kinds.setdefault(other.tag, other.kind or "tensor")
         if batch.kept is not None:
             points, owners = points.select(batch.kept), owners[batch.kept]
         lasts = np.sort(len(owners) - 1 - np.unique(points.tag_ids[::-1], return_index=True)[1])

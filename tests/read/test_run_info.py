@@ -19,7 +19,7 @@ def append(path, *events):
 def test_what_a_run_holds(tmp_path, scheme):
     directory = f"{scheme}{tmp_path}/run"
     info = RunInfo(directory).refresh()
-    assert (info.hparams, info.restarts, info.last_steps, info.kinds) == ({}, [], {}, {})
+    assert (info.all_hparams(), info.last_steps) == ({}, {})
     assert info.last_step is info.first_hparams() is info.scalars("x") is None
     with SummaryWriter(directory) as writer:
         writer.add_series("x*", range(900), range(900))
@@ -28,8 +28,8 @@ def test_what_a_run_holds(tmp_path, scheme):
         writer.add_hparams({"lr": 1})
         writer.add_scalars("sub", {"run": 1}, 5000)
     assert info.refresh() is info
-    assert (info.hparams, info.last_steps, info.last_step) == ({"lr": 1}, {"x*": 899, "xy": 3}, 7)
-    assert (info.kinds["xy"], info.kinds["h"]) == ("scalars", "histograms")
+    assert (info.last_steps, info.last_step) == ({"x*": 899, "xy": 3}, 7)
+    assert info.all_hparams() == {"lr": 1}
     hparams, event = info.first_hparams()
     assert hparams == {"lr": 1} and event.summary.value[0].tag.startswith("_hparams_")
     assert len(info.scalars("x*")) == 900
@@ -43,7 +43,7 @@ def test_a_new_restart_takes_steps_back(tmp_path):
         tmp_path, restart_records(1, 5, event_file_sizes(str(tmp_path))), "tfevents.2"
     )
     info.refresh()
-    assert (info.last_steps, info.last_step, info.restarts) == ({"x": 4}, 4, [5])
+    assert (info.last_steps, info.last_step) == ({"x": 4}, 4)
     assert info.scalars("x").step.tolist() == [0, 1, 2, 3, 4]
     append(path, scalar("x", 0, 5))
     info.refresh()
@@ -51,7 +51,7 @@ def test_a_new_restart_takes_steps_back(tmp_path):
     for each in (info.refresh(), RunInfo(str(tmp_path)).refresh()):
         assert (each.last_steps, each.last_step) == ({"x": 5, "y": 21}, 5)
     os.remove(path)
-    assert (info.refresh().last_steps, info.restarts) == ({"x": 20, "y": 21}, [])
+    assert info.refresh().last_steps == {"x": 20, "y": 21}
 
 
 def test_a_refresh_reads_only_what_is_new_and_warns_of_nothing(tmp_path, monkeypatch):
