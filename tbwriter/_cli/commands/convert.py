@@ -4,7 +4,8 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from tbwriter._cli import arguments
-from tbwriter._cli.output import new_directory, printable, progress
+from tbwriter._cli.output import printable, progress
+from tbwriter._cli.output_paths import new_directory
 from tbwriter._edit import convert as text_logs
 from tbwriter._errors import Error, NotFoundError, warn
 from tbwriter._signals import reraise_interrupt

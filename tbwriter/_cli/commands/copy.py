@@ -9,7 +9,8 @@ from pathlib import Path
 from tbwriter._analysis.groups import ancestors
 from tbwriter._analysis.roots import Found, name_runs
 from tbwriter._cli import arguments
-from tbwriter._cli.output import counted, folder_of, new_directory, printable, progress
+from tbwriter._cli.output import counted, printable, progress
+from tbwriter._cli.output_paths import folder_of, new_directory
 from tbwriter._cli.sources import check_tags, chosen_runs, refuse_other_file
 from tbwriter._edit.copy import copy_run
 from tbwriter._edit.edits import Edits

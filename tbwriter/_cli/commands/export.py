@@ -9,7 +9,8 @@ from operator import itemgetter
 from tbwriter._analysis import export as tables
 from tbwriter._analysis.media import write_media
 from tbwriter._cli import arguments
-from tbwriter._cli.output import counted, folder_of, new_directory, new_file, printable, progress
+from tbwriter._cli.output import counted, printable, progress
+from tbwriter._cli.output_paths import folder_of, new_directory, new_file
 from tbwriter._cli.sources import check_tags, chosen_runs, each_run
 from tbwriter._errors import BadValueError, check_choice
 from tbwriter._read.query import Query

@@ -9,7 +9,7 @@ from tbwriter._analysis.axes import AXES
 from tbwriter._analysis.groups import By, named_groups
 from tbwriter._analysis.panels import chart_of, names_of, per_group
 from tbwriter._cli import arguments
-from tbwriter._cli.output import new_file
+from tbwriter._cli.output_paths import new_file
 from tbwriter._cli.sources import grouped_runs
 from tbwriter._cli.terminal_plot import print_chart
 from tbwriter._errors import BadValueError, check_choice, listing, require

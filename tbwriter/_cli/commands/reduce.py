@@ -7,7 +7,8 @@ from tbwriter._analysis.aggregation import Aggregation
 from tbwriter._analysis.groups import named_groups, names_in
 from tbwriter._analysis.reduce import add_bands
 from tbwriter._cli import arguments
-from tbwriter._cli.output import counted, new_directory, printable, progress
+from tbwriter._cli.output import counted, printable, progress
+from tbwriter._cli.output_paths import new_directory
 from tbwriter._cli.sources import grouped_runs
 from tbwriter._errors import NotFoundError
 from tbwriter._experiment.run_names import group_name
