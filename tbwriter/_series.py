@@ -106,8 +106,6 @@ class Run(Mapping[str, Series]):
 
     Args:
         series: the points, by tag.
-        unread_tags: the tags that were not selected, which the error for a missing tag suggests.
-        clock: when the run began and paused; by default it began with the first of `series`.
         path, hparams, damage, restarts, status, info: the attributes of those names.
 
     Attributes:
@@ -131,14 +129,12 @@ class Run(Mapping[str, Series]):
         hparams: Mapping[str, Any] | None = None,
         damage: Iterable[Damage] = (),
         restarts: Iterable[int] = (),
-        unread_tags: Iterable[str] = (),
         status: str = "unknown",
         info: Mapping[str, Any] | None = None,
-        clock: Clock | None = None,
     ) -> None:
         self._series = {tag: series[tag] for tag in sorted(series)}
-        self._unread_tags = sorted(unread_tags)
-        self._clock = clock
+        self._unread_tags: list[str] = []  # see `note_unread`
+        self._clock: Clock | None = None
         self.path = path
         self.hparams = dict(hparams or {})
         self.damage = list(damage)
@@ -147,7 +143,8 @@ class Run(Mapping[str, Series]):
         self.info = dict(info or {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"status": "unknown", "info": {}, "_clock": None} | state)  # for 0.1
+        # A pickle of version 0.1 lacks these.
+        self.__dict__.update({"status": "unknown", "info": {}, "_clock": None} | state)
 
     def __getitem__(self, tag: str) -> Series:
         if tag in self._series:
@@ -211,12 +208,18 @@ class Run(Mapping[str, Series]):
         return pd.DataFrame(table, index=pd.Index(steps, name="step"), columns=tags)
 
 
+def note_unread(run: Run, tags: Iterable[str], clock: Clock) -> None:
+    """Tell a run what a reader saw and left out: other tags, and the times of all its scalars."""
+    run._unread_tags, run._clock = sorted(tags), clock  # noqa: SLF001
+
+
 def all_tags(run: Run) -> list[str]:
     """The tags of a run, and those that `tags=` and `steps=` left out of it."""
     return [*run, *run._unread_tags]  # noqa: SLF001
 
 
 def clock_of(run: Run) -> Clock:
+    """A run that was not read from files began with its first point, and never paused."""
     if run._clock is not None:  # noqa: SLF001
         return run._clock  # noqa: SLF001
     times = (series.wall_time[np.isfinite(series.wall_time)] for series in run.values())

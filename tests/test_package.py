@@ -1,5 +1,6 @@
 """The package as a whole: its public names, its imports, its examples and its docs."""
 
+import ast
 import re
 import subprocess
 import sys
@@ -36,6 +37,15 @@ def test_nothing_is_public_by_accident(package):
     public = {name for name in dir(package) if not name.startswith("_")}
     assert all(getattr(package, name) is not None for name in public)
     assert public - {"logger", "integrations"} == set(package.__all__)
+
+
+@pytest.mark.parametrize("adapter", ["keras", "lightning", "sb3", "tensorboardx", "transformers"])
+def test_an_adapter_defines_no_other_public_name(adapter):
+    """It goes by the source, as the light environment cannot import the frameworks."""
+    source = (Path(tbwriter.__file__).parent / "integrations" / f"{adapter}.py").read_text("utf-8")
+    defined = re.findall(r"^(?:class |def |(?=\w+(?: =|:)))([^\W_]\w*)", source, re.MULTILINE)
+    (listed,) = re.findall(r"^__all__ = (.*)", source, re.MULTILINE)
+    assert defined and set(defined) <= set(ast.literal_eval(listed))
 
 
 MEMBERS = {

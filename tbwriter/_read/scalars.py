@@ -16,7 +16,7 @@ from tbwriter._read.query import Purge, Query, Steps
 from tbwriter._read.restarts import Plan
 from tbwriter._read.run_cursor import RunCursor
 from tbwriter._read.tag_filter import Tags
-from tbwriter._series import Damage, Run, Series
+from tbwriter._series import Damage, Run, Series, note_unread
 from tbwriter._storage import StrPath, as_location
 
 
@@ -165,7 +165,7 @@ def _as_run(
         unread = [tag for tag in end.tags if tag not in series]
     else:
         unread = [] if chosen.names is None else [t for t in end.tags if not chosen.selects(t)]
-    return Run(
+    run = Run(
         series,
         path=end.location,
         hparams=end.cursor.hparams,
@@ -173,6 +173,6 @@ def _as_run(
         restarts=restarts,
         status=life.status,
         info=life.info,
-        unread_tags=unread,
-        clock=end.cursor.clock(files),
     )
+    note_unread(run, unread, end.cursor.clock(files))
+    return run

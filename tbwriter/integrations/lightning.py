@@ -15,11 +15,11 @@ from tbwriter.integrations._resuming import last_steps
 
 __all__ = ["Logger"]
 
-pl = PACKAGES[0]
-_rank_zero_only = pl.utilities.rank_zero_only
+_pl = PACKAGES[0]
+_rank_zero_only = _pl.utilities.rank_zero_only
 
 
-class Logger(pl.loggers.TensorBoardLogger):  # type: ignore[misc,name-defined]
+class Logger(_pl.loggers.TensorBoardLogger):  # type: ignore[misc,name-defined]
     """`TensorBoardLogger` on tbwriter, for the Trainers of `lightning` and `pytorch_lightning`.
 
     It marks each checkpoint, and returns to that mark when `fit` goes on from it. For that it
@@ -41,7 +41,7 @@ class Logger(pl.loggers.TensorBoardLogger):  # type: ignore[misc,name-defined]
     _has_failed = False  # whether the writer's attempt has ended in an exception
 
     @property
-    @pl.loggers.logger.rank_zero_experiment  # type: ignore[untyped-decorator]
+    @_pl.loggers.logger.rank_zero_experiment  # type: ignore[untyped-decorator]
     def experiment(self) -> SummaryWriter:
         """The `SummaryWriter`. On ranks other than zero it is a dummy."""
         if self._experiment is None:
