@@ -90,7 +90,7 @@ def _write(
     out.writelines(status_record(*report) for report in notes.last_reports())
     pauses, last = list(_pauses(pieces)), pieces[-1]
     if pauses or notes.has_attempts:
-        unrecorded = last.passes.cursor.life(last.files).status == "unknown"
+        unrecorded = last.passes.cursor.status(last.files).status == "unknown"
         out.write(status_record(time.time(), {"pauses": pauses, "unrecorded": unrecorded}))
     return hidden
 
@@ -148,7 +148,7 @@ def _pauses(pieces: Sequence[Piece]) -> Iterator[tuple[float, float]]:
     end = math.inf
     for piece in pieces:
         cursor = piece.passes.cursor
-        info = cursor.life(piece.files).info
+        info = cursor.status(piece.files).info
         if end < info.get("first_write", -math.inf):
             yield end, info["first_write"]
         end = info.get("last_write", end)

@@ -25,7 +25,7 @@ from tbwriter._storage import (
     store_of,
 )
 from tbwriter._text.console import encodable
-from tbwriter._write.comebacks import Comeback
+from tbwriter._write.resumed_hparams import Resumption
 from tbwriter._write.writer import SummaryWriter, run_of
 
 _A3C_NAMES = {"initial_learning_rate": "lr", "hidden_sizes": "hs", "lstm_sizes": "lstms"}
@@ -77,7 +77,7 @@ def start_run(
     options = {"status": True} | writer_options
     if id is None:
         return _start(location, path, plain, options)
-    return _come_back(location, path, str(name), as_id(id), plain, options)
+    return _start_or_resume(location, path, str(name), as_id(id), plain, options)
 
 
 def setup_summaries(
@@ -152,7 +152,7 @@ def _start(root: str, path: str, hparams: dict[str, Any], options: dict[str, Any
     return writer
 
 
-def _come_back(
+def _start_or_resume(
     root: str, wanted: str, name: str, run_id: str, hparams: dict[str, Any], options: dict[str, Any]
 ) -> SummaryWriter:
     if store_of(root).remote or is_on_bucket_mount(root):  # neither can rename a directory
@@ -163,7 +163,7 @@ def _come_back(
     run = run_of(writer)
     if not run.options.discards:
         with run.starting():
-            run.companions[Comeback] = Comeback()
+            run.companions[Resumption] = Resumption()
             if run.attempt is not None:
                 run.add_status(id=run_id)
             _begin(writer, root, hparams)

@@ -25,7 +25,7 @@ from tbwriter._read.clock import Span, clock_of_files, with_recorded_pauses
 from tbwriter._read.event_file import EventFile
 from tbwriter._read.other_hparams import cleanrl_table, combined, ray_params
 from tbwriter._read.restarts import Cut, Outline, Plan, drop_the_same, plan_purge, surviving
-from tbwriter._read.status import FileFacts, Life, Reports, life_of, merged
+from tbwriter._read.status import FileFacts, Reports, RunStatus, merged, status_of
 from tbwriter._series import Clock, Damage
 from tbwriter._signals import ignoring
 from tbwriter._storage import (
@@ -99,10 +99,10 @@ class RunCursor:
         """The size that a file had at the last pass; None if no pass has met it."""
         return self._files[location].cursor.size if location in self._files else None
 
-    def life(self, locations: Sequence[str]) -> Life:
+    def status(self, locations: Sequence[str]) -> RunStatus:
         """The run's status and info, by all that has been read of these files."""
         files = ((where, self._files[where]) for where in locations if where in self._files)
-        return life_of(FileFacts(where, f.outline, f.first_time, f.reports) for where, f in files)
+        return status_of(FileFacts(where, f.outline, f.first_time, f.reports) for where, f in files)
 
     def clock(self, locations: Sequence[str]) -> Clock:
         files = [(where, self._files[where]) for where in locations if where in self._files]

@@ -17,7 +17,7 @@ from tbwriter._read.query import Query
 from tbwriter._read.restarts import Plan
 from tbwriter._read.run_cursor import Batch, RunCursor
 from tbwriter._read.scalars import read_run
-from tbwriter._read.status import Life
+from tbwriter._read.status import RunStatus
 from tbwriter._read.tag_filter import TagFilter
 from tbwriter._read.trends import Trends
 from tbwriter._series import Damage, Series
@@ -76,9 +76,9 @@ class RunInfo:
         query = Query(TagFilter(frozenset([tag])))
         return read_run(self._directory, self._files(), query).get(tag)
 
-    def life(self) -> Life:
+    def status(self) -> RunStatus:
         """The run's status and info."""
-        return self._cursor.life(self._locations)
+        return self._cursor.status(self._locations)
 
     def all_hparams(self) -> dict[str, Any]:
         """The run's hyperparameters, with those that other tools keep in other places."""

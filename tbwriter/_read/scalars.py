@@ -160,7 +160,7 @@ def _as_run(
     damage: list[Damage],
     restarts: list[int],
 ) -> Run:
-    chosen, life = query.tags.among(end.tags), end.cursor.life(files)
+    chosen, (status, info) = query.tags.among(end.tags), end.cursor.status(files)
     if query.steps:
         unread = [tag for tag in end.tags if tag not in series]
     else:
@@ -171,8 +171,8 @@ def _as_run(
         hparams=end.cursor.hparams,
         damage=damage,
         restarts=restarts,
-        status=life.status,
-        info=life.info,
+        status=status,
+        info=info,
     )
     note_unread(run, unread, end.cursor.clock(files))
     return run

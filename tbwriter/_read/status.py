@@ -29,7 +29,9 @@ class FileFacts(NamedTuple):
     reports: Reports
 
 
-class Life(NamedTuple):
+class RunStatus(NamedTuple):
+    """The attributes of `Run` that have these names."""
+
     status: str
     info: dict[str, Any]
 
@@ -44,12 +46,12 @@ def merged(earlier: Reports, later: Iterable[Report]) -> Reports:
     return reports
 
 
-def life_of(files: Iterable[FileFacts]) -> Life:
+def status_of(files: Iterable[FileFacts]) -> RunStatus:
     """`files` are in the order written."""
     files = list(files)
     info = _write_times(files)
     if not any(file.reports for file in files):
-        return Life("unknown", info)
+        return RunStatus("unknown", info)
     last_times: dict[str, float] = {}  # by writer
     writers: dict[str, str] = {}  # the latest of each attempt
     is_known = False  # whether the latest attempt left a record
@@ -72,7 +74,7 @@ def life_of(files: Iterable[FileFacts]) -> Life:
         info["attempts"] = attempts
     if is_known:
         info |= _only(attempts[-1], "error", "traceback")
-    return Life(attempts[-1]["status"] if is_known else "unknown", copy.deepcopy(info))
+    return RunStatus(attempts[-1]["status"] if is_known else "unknown", copy.deepcopy(info))
 
 
 def _write_times(files: Sequence[FileFacts]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tbwriter._errors import warn
 from tbwriter._format.hparams import HPARAMS_TAG, hparams_value
-from tbwriter._write.comebacks import canonical, is_same_run
+from tbwriter._write.resumed_hparams import canonical, is_same_run
 from tbwriter._write.run_writer import RunWriter
 from tbwriter._write.tags import SCALARS
 
@@ -43,8 +43,8 @@ def takes(run: RunWriter, hparams: dict[str, Any]) -> bool:
     if not hparams:
         return True
     stored = stored_hparams(run)
-    is_back = is_same_run(run, hparams, stored)
-    return is_back or not stored or canonical(hparams) == canonical(stored)
+    is_resumed = is_same_run(run, hparams, stored)
+    return is_resumed or not stored or canonical(hparams) == canonical(stored)
 
 
 def stored_hparams(run: RunWriter) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tbwriter._write.run_writer import Heritage
+from tbwriter._write.run_writer import RunState
 
 # Version 0.1 kept these in the writer itself.
 _FIELDS_OF_ATTRIBUTES = {
@@ -15,11 +15,11 @@ _FIELDS_OF_ATTRIBUTES = {
 }
 
 
-def heritage_in(state: dict[str, Any]) -> tuple[Heritage, dict[str, Any]]:
-    """What the core starts from, and the writer's other attributes."""
+def run_state_in(state: dict[str, Any]) -> tuple[RunState, dict[str, Any]]:
+    """What its `RunWriter` starts from, and the writer's other attributes."""
     rest = dict(state)
     if "_tbwriter_run" in rest:
         return rest.pop("_tbwriter_run"), rest
     del rest["_marking_pid"]
     fields = {field: rest.pop(name) for name, field in _FIELDS_OF_ATTRIBUTES.items()}
-    return Heritage(purge_step=rest["purge_step"], **fields), rest
+    return RunState(purge_step=rest["purge_step"], **fields), rest

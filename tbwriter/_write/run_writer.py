@@ -40,8 +40,8 @@ _OPEN_SUB_RUNS = 16  # how many keep their files open between writes
 
 
 @dataclasses.dataclass
-class Heritage:
-    """All that a copy of a writer, in any process, starts from. Pickles hold it."""
+class RunState:
+    """What a new writer starts from, or a copy of one in any process. Pickles hold it."""
 
     options: Options
     purge_step: int | None = None
@@ -68,20 +68,20 @@ class RunWriter:
     attempt: Attempt | None = None
     _system: SystemMetrics | None = None
 
-    def __init__(self, heritage: Heritage, scheduler: Scheduler | None = None) -> None:
-        self.options, self.purge_step = heritage.options, heritage.purge_step
-        self.tags, self.hparams = heritage.tags, heritage.hparams
-        self.companions, self.counters = heritage.companions, heritage.counters
-        self._depth = heritage.depth
+    def __init__(self, state: RunState, scheduler: Scheduler | None = None) -> None:
+        self.options, self.purge_step = state.options, state.purge_step
+        self.tags, self.hparams = state.tags, state.hparams
+        self.companions, self.counters = state.companions, state.counters
+        self._depth = state.depth
         if scheduler is None:
             self.options.prepare()
         self.scheduler = scheduler or Scheduler()
-        self._restart_label = heritage.restart_label
+        self._restart_label = state.restart_label
         self._restart: Restart | None = None
         self._sub_runs: dict[str, RunWriter] = {}
         suffix = self._restart_label + depth_label(self._depth) + self.options.suffix
         self.buffer = Buffer(dataclasses.replace(self.options, suffix=suffix), self.scheduler)
-        self.scalars = Scalars(self.buffer, self.tags, heritage.next_step, self.options)
+        self.scalars = Scalars(self.buffer, self.tags, state.next_step, self.options)
         self.curves = Curves(self.scalars)
 
     @classmethod
@@ -98,7 +98,7 @@ class RunWriter:
         if system:
             require_psutil()
         label = "" if purge_step is None else new_label()
-        run = cls(Heritage(options, purge_step, label, purge_step or 0))
+        run = cls(RunState(options, purge_step, label, purge_step or 0))
         records, attempt = b"", None
         if purge_step is not None and not options.discards:
             run._restart = Restart(options.directory, purge_step, label)
@@ -161,10 +161,17 @@ class RunWriter:
                 counters |= getattr(companion, "counters", {})
             write_mark(self._buffers(), self.options.directory, step, counters)
 
-    def heritage(self) -> Heritage:
-        moment = self.purge_step, self._restart_label, self.scalars.next_step
-        heritage = Heritage(self.options, *moment, self.tags, self.hparams, self.companions)
-        return dataclasses.replace(heritage, counters=self.counters)
+    def state_for_copy(self) -> RunState:
+        return RunState(
+            options=self.options,
+            purge_step=self.purge_step,
+            restart_label=self._restart_label,
+            next_step=self.scalars.next_step,
+            tags=self.tags,
+            hparams=self.hparams,
+            companions=self.companions,
+            counters=self.counters,
+        )
 
     @cached_property
     def info(self) -> RunInfo:
@@ -209,9 +216,9 @@ class RunWriter:
                 directory=join(self.options.directory, name),
                 keep_open=self.options.keep_open and len(self._sub_runs) < _OPEN_SUB_RUNS,
             )
-            heritage = Heritage(options, None, self._restart_label)
-            heritage.depth = self._depth + depth_of(name)
-            run = RunWriter(heritage, self.scheduler)
+            state = RunState(options, None, self._restart_label)
+            state.depth = self._depth + depth_of(name)
+            run = RunWriter(state, self.scheduler)
             marker = self._restart.records_for_sub_run(name) if self._restart else b""
             run.buffer.begin_with(marker)  # before any other thread can log there
             if self._sub_runs.setdefault(name, run) is not run:

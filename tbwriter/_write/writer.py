@@ -32,7 +32,7 @@ from tbwriter._write.buffer_states import State
 from tbwriter._write.curves import leaves_of
 from tbwriter._write.hparams import add_hparams
 from tbwriter._write.options import DEFAULT_FLUSH_SECS, choose_log_dir, make_options
-from tbwriter._write.pickles import heritage_in
+from tbwriter._write.pickles import run_state_in
 from tbwriter._write.projector import store_embedding
 from tbwriter._write.run_writer import RunWriter
 from tbwriter._write.scalars import NOT_FAST, check_moment, plain_time
@@ -808,16 +808,16 @@ class SummaryWriter:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self) | {"_tbwriter_run": self._tbwriter_run.heritage()}
+        state = vars(self) | {"_tbwriter_run": self._tbwriter_run.state_for_copy()}
         del state["_tbwriter_scalars"]
         state.pop("_tbwriter_writers", None)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        heritage, attributes = heritage_in(state)
+        run_state, attributes = run_state_in(state)
         for name, value in attributes.items():
             setattr(self, name, value)
-        self._tbwriter_run = RunWriter(heritage)
+        self._tbwriter_run = RunWriter(run_state)
         self._tbwriter_scalars = self._tbwriter_run.scalars
         tell_torch()
 

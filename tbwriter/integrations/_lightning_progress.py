@@ -11,7 +11,7 @@ import inspect
 from typing import Any
 
 from tbwriter._signals import ignoring
-from tbwriter._write.comebacks import Comeback
+from tbwriter._write.resumed_hparams import Resumption
 from tbwriter._write.writer import run_of
 from tbwriter.integrations._resuming import (
     Evaluation,
@@ -91,7 +91,7 @@ class Progress(*[package.Callback for package in PACKAGES]):  # type: ignore[mis
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: Any) -> None:
         if self._is_in(trainer) and checkpoint.get("global_step"):
             self.is_resuming = True
-            run_of(self._logger.experiment).companions.setdefault(Comeback, Comeback())
+            run_of(self._logger.experiment).companions.setdefault(Resumption, Resumption())
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         if not self._is_in(trainer):

@@ -108,7 +108,7 @@ def _look(args: Namespace, found: dict[str, Found], infos: dict[str, RunInfo]) -
 
 
 def _row(name: str, info: RunInfo, hparams: dict[str, Any]) -> Row:
-    status, facts = info.life()
+    status, facts = info.status()
     age = max(time.time() - facts["last_write"], 0) if "last_write" in facts else None
     step = max(info.last_steps.values(), default=info.last_step)
     return Row(name, status, age, step, hparams, facts, info.trends, info.damage)

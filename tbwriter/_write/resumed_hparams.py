@@ -1,4 +1,4 @@
-"""A run that comes back with other hyperparameters keeps its first set, and notes what changed."""
+"""A run that is resumed with other hyperparameters keeps its first set, and notes what changed."""
 
 import json
 import re
@@ -14,8 +14,8 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}(?=>)")  # in the text of an object
 
 
 @dataclass
-class Comeback:
-    """The companion of a writer that is known to go on with its directory's run."""
+class Resumption:
+    """Among a writer's `companions`, it says that the writer resumes its directory's run."""
 
     hparams: str | None = None  # the first set that this attempt gave, in canonical form
 
@@ -23,18 +23,18 @@ class Comeback:
 def is_same_run(run: RunWriter, hparams: dict[str, Any], stored: dict[str, Any]) -> bool:
     """Whether a set belongs to the run although it may differ: it is this attempt's first."""
     if (run.purge_step or 0) > 0:
-        run.companions.setdefault(Comeback, Comeback())
-    if (comeback := run.companions.get(Comeback)) is None:
+        run.companions.setdefault(Resumption, Resumption())
+    if (resumption := run.companions.get(Resumption)) is None:
         return False
-    if comeback.hparams is None:
-        comeback.hparams = canonical(hparams)
+    if resumption.hparams is None:
+        resumption.hparams = canonical(hparams)
         if stored and (changes := dict(_changes(stored, hparams))):
             run.add_status(changed_hparams=changes)
             warn(
                 f"{run.options.directory} goes on with other hyperparameters: {_listed(changes)}. "
                 "It keeps its first set, and run.info has the change"
             )
-    return comeback.hparams == canonical(hparams)
+    return resumption.hparams == canonical(hparams)
 
 
 def canonical(hparams: Any) -> str:
