@@ -19,7 +19,7 @@ _SAMPLES = 10_000
 
 
 def task_bounds(given: Bounds, scores: Mapping[Any, Array]) -> dict[Any, tuple[float, float]]:
-    """By default, the lowest and the highest score of any run of each task."""
+    """Each task's `(low, high)`: those given, or else the lowest and highest score of its runs."""
     if given is None:
         return {task: (each.min(), each.max()) for task, each in scores.items() if len(each)}
     if not isinstance(given, Mapping):
@@ -42,7 +42,7 @@ def normalised(scores: Array, low: float, high: float) -> Array:
 
 
 def interquartile_mean(tasks: Sequence[Array]) -> Array:
-    """Of all runs of all tasks. The arrays may have a row for each bootstrap sample."""
+    """It pools the runs of all tasks. The arrays may have a row for each bootstrap sample."""
     ordered = np.sort(np.concatenate(tasks, axis=-1))
     count = ordered.shape[-1]
     return ordered[..., count // 4 : count - count // 4].mean(axis=-1)
@@ -62,7 +62,7 @@ def stratified_interval(tasks: Sequence[Array]) -> tuple[float, float]:
 
 
 def chance_of_beating(first: Sequence[Array], second: Sequence[Array]) -> float:
-    """That a run of `first` scores above one of `second`, on a random task. A tie counts half."""
+    """The chance that a run of `first` beats one of `second` on a random task. Ties count half."""
     chances = []
     for ours, theirs in zip(first, map(np.sort, second), strict=True):
         beaten = (theirs.searchsorted(ours) + theirs.searchsorted(ours, "right")) / 2

@@ -8,7 +8,7 @@ from tbwriter._format.arrays import Array
 
 
 def interpolated(at: Array, x: Array, y: Array) -> Array:
-    """Linearly, and NaN past the ends. `x` rises."""
+    """Interpolate linearly, with NaN past the ends. `x` must rise."""
     if origin := _origin(x):
         at, x = at - origin, x - origin
     return np.interp(at, x, y, left=np.nan, right=np.nan)

@@ -125,7 +125,7 @@ def _draw_line(axes: Any, x: Array, y: Array, **style: Any) -> Any:
 
 
 def _add_legend(all_axes: list[Any], lines: list[Any], title: str, *, is_ours: bool) -> None:
-    """Above the curves, on a figure of ours, which grows to make room."""
+    """On a figure of ours the legend goes above the curves, and the figure grows to make room."""
     figure, style = all_axes[0].figure, {"title": title, "frameon": False}
     if not is_ours:
         all_axes[0].legend(handles=lines if len(all_axes) > 1 else None, **style)

@@ -26,7 +26,7 @@ def as_roots(root: StrPath | Iterable[StrPath]) -> list[str]:
 
 
 def find_named_runs(roots: Sequence[str]) -> dict[str, Found]:
-    """Raises if a root holds no run."""
+    """The runs below the roots, by name. Raises if a root holds none."""
     return name_runs(roots, [find_some_runs(root) for root in roots])
 
 
@@ -57,7 +57,7 @@ def name_runs(roots: Sequence[str], runs_by_root: Sequence[dict[str, str]]) -> d
 
 
 def path_parts(location: str) -> list[str]:
-    """Names are made of these, so they hold no password."""
+    """The parts of an absolute path. Runs are named after them, so a password is hidden."""
     return hide_passwords(absolute(location)).replace(os.sep, "/").rstrip("/").split("/")
 
 

@@ -41,7 +41,7 @@ class Scoring:
 
     @property
     def sign(self) -> int:
-        """A value times this is the better, the higher it is."""
+        """The factor, 1 or -1, that makes the better of two values the higher."""
         return 1 if self.goal == "max" else -1
 
 
@@ -57,7 +57,11 @@ def distinct_steps(run: Run, tag: str) -> Array:
 
 
 def score_group(runs: Mapping[str, Run], how: Scoring, short: set[str]) -> Scored:
-    """`short` has the runs that are short beside other groups, as they may be by design."""
+    """Score each run, but for those that end early within the group, or in NaN.
+
+    `short` names the runs that are shorter than those of other groups. That may be by design, so
+    they are left out only if their status says that they did not finish.
+    """
     steps = {name: distinct_steps(run, how.tag) for name, run in runs.items()}
     early = set(ending_early(steps))
     scores, left_out, reached = [], {}, []

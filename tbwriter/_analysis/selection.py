@@ -101,7 +101,10 @@ def _having(runs: Mapping[str, Run], key: str, values: set[Hashable]) -> dict[st
 
 
 def _as_given(runs: Mapping[str, Run], chosen: Mapping[str, Run]) -> dict[str, Run]:
-    """The caller's own objects; but a sub-run whose parent is left behind keeps its inheritance."""
+    """The chosen runs as the caller gave them.
+
+    A sub-run whose parent was not chosen stays a copy, which has the parent's hyperparameters.
+    """
     again = with_inherited_hparams({name: runs[name] for name in chosen})
     return {
         name: runs[name] if again[name].hparams == run.hparams else run

@@ -14,7 +14,7 @@ from tbwriter._format.arrays import Array
 
 CENTERS = ("mean", "median", "iqm")
 SPREADS = ("std", "sem", "minmax", "bootstrap", "ci")
-CELLS = 1 << 21  # computed at a time
+CELLS = 1 << 21  # how many values of a matrix are computed at a time
 PERCENTILES = (2.5, 97.5)
 
 _SAMPLES = 2000

@@ -50,7 +50,7 @@ class Catalog:
         self._decoder = ScalarDecoder()
 
     def runs(self) -> Mapping[str, Shown]:
-        """Half a curve looks like a whole one, so this waits a while for the first load."""
+        """The runs to show. It waits a while for the first load, as half a curve looks whole."""
         if self._loaded.wait(self._deadline - time.monotonic()) or self._selection.names_hparams:
             return self._shown
         contents = ((name, run.contents) for name, run in self._runs.items())

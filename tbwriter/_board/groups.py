@@ -59,7 +59,7 @@ class Groups:
 
 
 class _Band:
-    """It is computed when a dashboard first asks for it."""
+    """One tag's centre, low, high and count, computed when a dashboard first asks for them."""
 
     def __init__(self, tag: str, members: Members, how: Aggregation, points: int | None) -> None:
         self._tag, self._members, self._how, self._points = tag, members, how, points

@@ -25,7 +25,7 @@ from tbwriter._series import Damage
 from tbwriter._storage import sized_event_files, store_of
 
 _PLAIN = Metadata()
-_BLOCK = 1 << 21  # points; thinning more of them at once is faster than the sorter's own blocks are
+_BLOCK = 1 << 21  # points thinned at once, which is faster than the sorter's smaller blocks
 
 
 class LiveRun:
@@ -68,7 +68,7 @@ class LiveRun:
         )
 
     def _correction(self, contents: "Contents", files: Sequence[str]) -> "Contents | None":
-        """Empty contents to read the run into again, if these show points that should be gone."""
+        """New contents to read the run into again, if these hold points that should be gone."""
         if contents.met_replaced_file:
             return self._anew(files, None, {})
         if self._query.purge == "marked":

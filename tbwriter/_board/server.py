@@ -35,7 +35,7 @@ def configured(flags: Sequence[str]) -> Any:
 
 
 def points_per_curve(tensorboard: Any) -> int | None:
-    """None stands for all of them."""
+    """What `--samples_per_plugin` asks for scalars; None for all points."""
     counts = tensorboard.flags.samples_per_plugin or {}
     if negative := [plugin for plugin, count in counts.items() if count < 0]:
         raise BadValueError(f"--samples_per_plugin must be 0 or more for {negative[0]}")

@@ -38,7 +38,10 @@ def program_in(words: Sequence[str]) -> Program | None:
 
 
 def run_program(program: Program) -> int:
-    """`runpy`'s public calls would take `__main__` back before the program's exit hooks run."""
+    """Run the program as `__main__`, under the patch.
+
+    `runpy`'s public calls would take `__main__` back before the program's exit hooks run.
+    """
     patch()
     main = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins

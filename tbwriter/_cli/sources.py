@@ -1,4 +1,4 @@
-"""What the commands read."""
+"""Find, choose and read the runs that a command's arguments name."""
 
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
@@ -46,7 +46,7 @@ def _inherited(run: Run) -> dict[str, Any] | None:
 
 
 def full_hparams(args: Namespace, found: Found, logged: dict[str, Any]) -> dict[str, Any]:
-    """What a run logged, with what `--hparams-from` adds and what `--where` cut it off from."""
+    """What a run logged, with what `--hparams-from` adds, or what a chosen sub-run inherits."""
     if found.inherited:
         return found.inherited
     if args.hparams_from is None:

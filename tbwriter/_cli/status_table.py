@@ -98,7 +98,7 @@ def _room_for(columns: Sequence[_Column]) -> int:
 
 
 def _ever_shorter_names(rows: Sequence[Row]) -> list[list[str]]:
-    """Whole; without the directory that all share; and without what the table shows anyway."""
+    """The names in full, without their common directory, and then without hyperparameters."""
     whole = [printable(row.name) for row in rows]
     shared = len(os.path.commonprefix([name.split("/")[:-1] for name in whole]))  # noqa: RUF071
     own = [name.split("/", shared)[-1] for name in whole]

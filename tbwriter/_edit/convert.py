@@ -107,7 +107,7 @@ def _is_text_log(name: str) -> bool:
 
 
 def _check_name(column: str, file: str) -> None:
-    """An error while a run is written would cost the other runs too."""
+    """Refuse a bad name now: an error while a run is written would cost the other runs too."""
     as_utf8(column, f"a column's name in {file}", _MAX_NAME_BYTES)
 
 

@@ -1,8 +1,9 @@
 """Write a clean copy of one run, or of the pieces of one job, as a single event file.
 
-The copy has no restart markers, as what they abandoned is left out. Its status records are the
-first and the last word of each attempt, and one with what readers would otherwise tell from the
-files: the pauses between the attempts, and whether the latest one left no record.
+The copy has no restart markers, as what they abandoned is left out. Of each attempt it keeps the
+first status record, and a last one that sums up the others. One more record holds what readers
+would otherwise tell from the files: the pauses between the attempts, and whether the latest one
+left no record.
 """
 
 import math
@@ -96,7 +97,7 @@ def _write(
 
 
 class _Notes:
-    """Decides on the events that hold no summary."""
+    """Decides which of the events without a summary are copied, and in what form."""
 
     def __init__(self, name: str, edits: Edits, *, keeps_marks: bool) -> None:
         self._name, self._edits = name, edits

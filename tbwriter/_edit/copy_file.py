@@ -151,7 +151,7 @@ class ThinnedFile(CopyFile):
             self._thinners[tag].add(*columns)
 
     def _chosen_points(self) -> tuple[Points, Array, dict[str, int]]:
-        """Those that TensorBoard shows, when each is due, and the number of the others by tag."""
+        """The points that TensorBoard shows, the times that order them, and how many it hides."""
         ids = {tag: self._ids[tag, style] for tag, style in self._ids}
         ids |= {tag: index for index, (tag, wide) in enumerate(self._tags) if wide}
         shares, dues, hidden = [NO_POINTS], [np.empty(0)], {}

@@ -38,8 +38,9 @@ class Edits:
 class Naming:
     """Decides on the tags of one source, as they are met.
 
-    A pattern that is itself a tag is no glob, and that may come to light late. Then the naming is
-    not `settled`, and the work is done again with one that knows what this one `met`.
+    A pattern that is itself a tag is not a glob, but that tag may be met only after the pattern
+    has selected others. Then the naming is not `settled`, and the copy is made again with a new
+    one, which is given the tags that this one has `met`.
     """
 
     def __init__(self, edits: Edits, known: Container[str] = ()) -> None:

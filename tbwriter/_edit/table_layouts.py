@@ -76,7 +76,7 @@ def tables_in(folder: str) -> dict[str, str]:
 
 
 def step_column(columns: Mapping[str, Array]) -> str | None:
-    """The most preferred of the known columns that count well. A column of gaps does not count."""
+    """The known step column with the best `_merits`; among equals, the most preferred."""
     names = {name.lower(): name for name in reversed(list(columns))}
     known = [names[key] for key in _STEPS if key in names]
     known += [names[key] for key in _ROUNDS if key in names and is_whole(columns[names[key]])]
@@ -139,7 +139,7 @@ def _matches(pattern: str, name: str) -> bool:
 
 
 def _is_log(location: str) -> bool:
-    """Notes and final scores go by the same names, as prose or as one JSON document."""
+    """Whether a file begins like a table. Notes and final scores go by the same file names."""
     if (start := _start_of(location)) is None:
         return True
     line = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe\r\n ").split(b"\n")[0]

@@ -73,7 +73,10 @@ def _look_up(entry: Path, wanted: str) -> str:
 
 
 def _is_first(entry: Path) -> bool:
-    """Only keeps the name tidy: racing ranks would each take a numbered one."""
+    """Whether this process is the first to ask for the entry.
+
+    The others wait for it only to keep the name tidy: racing ranks would each take a numbered one.
+    """
     with ignoring(FileExistsError):
         entry.mkdir()
         return True

@@ -203,7 +203,7 @@ def capture_batch(
     more_tags: tuple[str, ...] = (),
     more: tuple[float, ...] = (),
 ) -> Scores:
-    """The same for the episodes of one step."""
+    """`capture_episode` for all the episodes that ended on one step."""
     if not scores.size:
         return tracker._statistics.add(math.nan)  # noqa: SLF001
     with np.errstate(all="ignore"):

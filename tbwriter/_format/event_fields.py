@@ -28,7 +28,7 @@ class Values(NamedTuple):
 
 
 class Fields(NamedTuple):
-    """What is given by record means nothing where that is not regular."""
+    """The first three are by record. The steps of a record that is not regular mean nothing."""
 
     regular: Array
     steps: Array

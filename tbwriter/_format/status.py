@@ -22,7 +22,7 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     # Of an attempt
     "attempt": str,  # a random token
     "start": float,
-    "ending": str,  # absent at first; empty if it goes on after all
+    "ending": str,  # absent at first; empty if a closed writer logs again
     "timeout": (int, float),  # after so many seconds without a record, it is gone
     "process": dict,  # see `_read/processes.py`
     "error": str,
@@ -32,7 +32,7 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     "id": str,
     "role": str,
     "unrecorded": bool,  # in a copy: whether the source's latest attempt left no record
-    "pauses": list,  # in a copy: the start and the end of each, as no gap between files tells
+    "pauses": list,  # in a copy, which is one file: the start and the end of each pause
     "changed_hparams": dict,
 }
 

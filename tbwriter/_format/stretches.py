@@ -110,7 +110,7 @@ class Layout:
 
 
 class Stretches(NamedTuple):
-    """The steady records of a batch, end to end. The layout's own fill the first and last rows."""
+    """A batch's steady records as a matrix. The layout's own bytes pad its first and last rows."""
 
     layout: Layout
     matrix: bytearray

@@ -25,7 +25,7 @@ class Abandoned:
         self.begin({})
 
     def begin(self, plan: Plan) -> None:
-        """A return to a mark drops the right points on every axis, and has no positive step."""
+        """Begin a pass. Returns to a mark are left aside, as they are right on every x axis."""
         self._restarts = {cut.step for cuts in plan.values() for cut in cuts if cut.step > 0}
         self._batches: list[tuple[Array, Array]] = []
 

@@ -108,7 +108,7 @@ class RunInfo:
 
 @dataclass
 class _Tally:
-    """The facts so far. A point in an earlier file may come later, so each remembers its file."""
+    """The facts so far. An earlier file may still grow, so each fact remembers its own file."""
 
     plan: Plan = field(default_factory=dict)
     trends: Trends | None = None

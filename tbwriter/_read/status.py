@@ -37,7 +37,7 @@ class RunStatus(NamedTuple):
 
 
 def merged(earlier: Reports, later: Iterable[Report]) -> Reports:
-    """Later fields replace earlier ones, so that heartbeats take no memory."""
+    """One report for each attempt. Later fields replace earlier ones, so heartbeats add none."""
     reports = dict(earlier)
     for report in later:
         token = report.fields.get("attempt", "")
@@ -78,7 +78,7 @@ def status_of(files: Iterable[FileFacts]) -> RunStatus:
 
 
 def _write_times(files: Sequence[FileFacts]) -> dict[str, Any]:
-    """Those of summaries, so that a job that hangs is not made to look fresh by its heartbeat."""
+    """The first and the last summary's times. Heartbeats would make a hung job look fresh."""
     ends = [moment for file in files for moment in (file.first_time, file.outline.last_time)]
     times = [t for t in ends if t > 0] or [f.outline.began for f in files if f.outline.began > 0]
     return {"first_write": min(times), "last_write": max(times)} if times else {}

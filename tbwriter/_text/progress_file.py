@@ -32,7 +32,7 @@ class Header:
 
 
 class ProgressFile:
-    """It touches no file until the first `append`, which may have no rows."""
+    """One table. The file is not touched until the first `append`, which may have no rows."""
 
     def __init__(self, filename: StrPath, *, resume: bool) -> None:
         self.path, self._resume = absolute_path(filename), resume

@@ -20,7 +20,7 @@ from tbwriter._write.signal_safe import Version, write_and_drop
 
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 55.0, 1800.0
 _TICK = 30.0  # the timer comes that often
-_SHARE_OF_AGE = 0.1  # of its time so far, a job that is killed loses this much at most
+_SHARE_OF_AGE = 0.1  # a job that is killed loses at most this share of its running time
 _MANY_FILES = 500
 
 

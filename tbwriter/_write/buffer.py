@@ -40,9 +40,9 @@ from tbwriter._write.workers import WriteAllowance, is_daemonic_worker
 from tbwriter._write.write_errors import WriteErrors
 
 MAX_WAITING = 1 << 25  # bytes
-_CALLS_AT_ONCE = (
-    32  # one by one, between training steps, each would find the processor's cache cold
-)
+# Device calls are released in groups. One by one, between training steps, each would find the
+# processor's cache cold.
+_CALLS_AT_ONCE = 32
 
 # An enum's members are slow to look up.
 _CLOSED, _BUFFERING, _FULL = State.CLOSED, State.BUFFERING, State.FULL
@@ -94,12 +94,12 @@ class Buffer:
         self._backlog[:] = records
 
     def write_beginning(self) -> None:
-        """Write those records. An error is left for a later call to raise."""
+        """Write the records of `begin_with`. An error is left for a later call to raise."""
         self._use()
         self._write_unasked()
 
     def locked(self) -> AbstractContextManager[object]:
-        """Keeps other threads' rows out of a series of steps, none of which may write."""
+        """Keeps other threads' rows from coming between the holder's. The holder must not write."""
         self._notice_fork()
         # Daemon threads stop for good wherever they are, when the interpreter finalizes.
         return contextlib.nullcontext() if self._is_finalizing() else self._lock
@@ -139,7 +139,7 @@ class Buffer:
         self.errors.report()
 
     def put_aside(self, record: bytes, *, at_once: bool) -> None:
-        """Queue a record that may be left out, as it is while writing fails. It raises nothing."""
+        """Queue an optional record. It is dropped while writing fails, and nothing is raised."""
         if self.machine.state is not _CLOSED and self.errors.failure is None:
             self._backlog.extend(record)
             if at_once:
@@ -250,7 +250,7 @@ class Buffer:
         return self.machine.state is not _CLOSED or bool(left)
 
     def _use(self) -> bool:
-        """Open if closed. Says whether a timer will write what is left in the buffer."""
+        """Reopen a closed buffer. Says whether a timer will write what is left in the buffer."""
         if self.machine.state is _CLOSED:
             self.machine.fire(Trigger.USE)
             if self._is_out_of_room():

@@ -32,7 +32,7 @@ class Options:
     flush_secs: float
     suffix: str
     raises: bool
-    discards: bool  # on the ranks that `ranks="zero"` silences
+    discards: bool  # as on the ranks that `ranks="zero"` silences, or with `write_to_disk=False`
     keep_open: bool = True  # whether a local file stays open between writes
     non_blocking: bool = False
     paced: bool = False  # whether the timer may slow down on a bucket mount

@@ -1,6 +1,6 @@
-"""Tell every buffer when the process forks or ends.
+"""Tell every buffer and every `Attempt` when the process forks or ends.
 
-The hooks are installed once, for the process, and know the buffers only by weak references.
+The hooks are installed once, for the process, and know these members only by weak references.
 """
 
 import atexit

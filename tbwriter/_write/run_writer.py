@@ -62,7 +62,7 @@ class RunWriter:
         companions: by class, the objects that all users of this writer must share. One may
             have `counters` of its own.
         counters: the counts that a checkpoint mark stores, and that a return to it restores.
-        attempt: with `status=True`, in the original writer.
+        attempt: writes the status records. It is None without `status=True`, and in a copy.
     """
 
     attempt: Attempt | None = None
@@ -179,7 +179,7 @@ class RunWriter:
         return RunInfo(self.options.directory)
 
     def add_value(self, value: Summary.Value | None, step: Any, walltime: Any) -> None:
-        """`None` is what a builder makes of diverged data, once it has warned."""
+        """Log one value. A builder gives `None` for diverged data, of which it has warned."""
         if value is None:
             return
         step, walltime = check_moment(value.tag, step, walltime)
@@ -243,7 +243,7 @@ class RunWriter:
             self.buffer.flush(sync=sync, wait=wait)
 
     def flush_if_quick(self) -> None:
-        """For trainers that would flush all the time. Uploads and devices are left to the timer."""
+        """Flush for a trainer that asks very often. Uploads and devices are left to the timer."""
         if not self.buffer.destination.remote:
             self.flush(wait=False)
 
@@ -260,7 +260,7 @@ class RunWriter:
         for_each(steps, lambda step: step())
 
     def _write_before_waiting(self) -> None:
-        """So that a hung device in one sub-run holds up no other."""
+        """Write all that is ready, so that a hung device in one sub-run holds up no other."""
         buffers = self._buffers()
         if any(buffer.device_queue.calls for buffer in buffers):
             for buffer in buffers:

@@ -222,7 +222,7 @@ class Scalars:
         return snapshot(values, describe, series=series, wait=self._waits)
 
     def _flat_layout(self, outline: tuple[Any, ...], prefix: str, double: bool) -> Layout:
-        """For known keys in a new combination. It lacks its tags, which take long to find."""
+        """The layout for known keys in a new combination. Its `tags` are left empty, for speed."""
         (keys,) = outline
         ids = b"".join(map(self._key_ids[prefix, double].__getitem__, keys))
         if not ids:

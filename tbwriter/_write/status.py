@@ -152,7 +152,7 @@ class Attempt:
         return FINISHED
 
     def _end(self, ending: Ending) -> bytes:
-        """The records that say so; none if this changes nothing."""
+        """The records that state an ending; none if it changes nothing."""
         is_news = self._recorded is None or (self._recorded is FINISHED and ending is not FINISHED)
         if not is_news or self._pid != os.getpid():
             return b""

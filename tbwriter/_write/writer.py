@@ -61,7 +61,7 @@ class _Overridable(Generic[_Value]):
 
 
 def run_of(writer: "SummaryWriter") -> RunWriter:
-    """The way to a writer's core, for the rest of the package."""
+    """A writer's `RunWriter`, for the rest of the package."""
     return writer._tbwriter_run  # noqa: SLF001
 
 
@@ -82,8 +82,8 @@ class SummaryWriter:
         purge_step: for a resumed run, the first step that will be logged again, or the step
             that `mark_checkpoint` was given.
         max_queue: accepted for compatibility; it has no effect.
-        flush_secs: the longest that a point waits to reach the operating system; 0 for not
-            at all. For a URL the default is 60.
+        flush_secs: the longest that a point waits to reach the operating system. With 0,
+            each call writes its own. For a URL or a bucket mount the default is 60.
         filename_suffix: ends the event file's name.
         logdir: tensorboardX's spelling of `log_dir`.
         on_error: whether a failed write raises, or warns and lets training go on.
@@ -92,7 +92,7 @@ class SummaryWriter:
         non_blocking: the calls that log scalars take a snapshot of JAX arrays, and of torch
             tensors on an accelerator, and return without waiting for the device.
         status: record the attempt, a heartbeat and how it ended, for `run.status`.
-        provenance: record that too, and the command, host, versions, job id and git commit.
+        provenance: record the status, and also the command, host, versions, job id and commit.
         system_metrics: log CPU, memory, disk and GPU use every 10 s, in the sub-run `system`.
     """
 
@@ -490,8 +490,8 @@ class SummaryWriter:
 
         Args:
             tag: the chart's name.
-            snd_tensor: floats from -1 to 1, or int16; (L,) or (1, L), or for stereo (2, L) or (L,
-                2).
+            snd_tensor: floats from -1 to 1, or int16. The shape is (L,) or (1, L), or for stereo
+                (2, L) or (L, 2).
             global_step: an integer, or an array or tensor that holds one; by default 0.
             sample_rate: samples a second.
             walltime: seconds since the epoch; by default now.

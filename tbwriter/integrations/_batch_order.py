@@ -19,7 +19,7 @@ class BatchOrder:
         self._begun.append(first)
 
     def end(self, last: int, logs: Any, take: Callable[[int, Any], None]) -> None:
-        """Hand `take` each ended call that no earlier one is missing for."""
+        """Give `take` the calls that have ended, in order, up to the first that has not."""
         with _lock:
             self._ended[last] = logs
             while self._ended and (len(self._begun) < 2 or min(self._ended) < self._begun[1]):

@@ -4,7 +4,10 @@ from typing import Any
 
 
 class SharedArguments(dict[str, Any]):
-    """Each outer wrapper makes a deep copy of the spec. A copied writer would count on its own."""
+    """Arguments whose deep copy shares their values.
+
+    Each outer wrapper makes a deep copy of the spec, and a copied writer would count on its own.
+    """
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "SharedArguments":
         return SharedArguments(self)

@@ -59,7 +59,7 @@ class Progress(*[package.Callback for package in PACKAGES]):  # type: ignore[mis
         self._logger = logger
         self.is_resuming = False
         self._count = 0  # the step that the Trainer gives its loggers now
-        self._offset = 0  # what that lacks: earlier trainings, and what a checkpoint left out
+        self._offset = 0  # the steps of earlier trainings, and those that a checkpoint left out
         self._done = 0  # the steps that were trained, with the offset
         self._saved: int | None = None  # the `global_step` of a checkpoint, until training moves on
         self._has_begun = False  # whether `fit` has found its place in the run

@@ -81,7 +81,7 @@ def run(args: Namespace) -> int:
 
 
 def _rename(text: str) -> tuple[str, str]:
-    """A tag such as `lr=0.1/loss` may be renamed too, so the last sign divides."""
+    """Split at the last "=", so that a tag such as `lr=0.1/loss` can be renamed too."""
     old, _, new = text.rpartition("=")
     if not (old and new):
         raise ArgumentTypeError(f"{text!r} is not of the form OLD=NEW")
@@ -135,7 +135,11 @@ def _one_each(runs: dict[str, Found]) -> dict[str, list[str]]:
 
 
 def _merged(runs: dict[str, Found], paths: list[str]) -> dict[str, list[str]]:
-    """A piece is a run that was named, or has none above it. Sub-runs merge with their like."""
+    """The sources of each copy, by its folder.
+
+    A piece of the job is a run that was named, or that has no run above it. The pieces merge into
+    one run, and their sub-runs merge where they have the same name.
+    """
     pieces = {
         name
         for name, found in runs.items()
