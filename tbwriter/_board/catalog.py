@@ -108,7 +108,7 @@ class Catalog:
             pass  # it was deleted just now, and goes at the next reload
         except Exception as error:
             self._decoder = ScalarDecoder()
-            warn(f"cannot load {run.location}: {error or type(error).__name__}")
+            warn(f"cannot load {run.location}: {str(error) or type(error).__name__}")
 
     def _outlines(self) -> dict[str, Run]:
         """The runs with their hyperparameters alone."""

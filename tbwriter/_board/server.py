@@ -68,7 +68,7 @@ def _keep_loading(catalog: Catalog, seconds: float, is_loaded: bool) -> None:
         try:
             catalog.reload()
         except Exception as error:
-            warn(f"the reload failed: {error or type(error).__name__}")
+            warn(f"the reload failed: {str(error) or type(error).__name__}")
         is_loaded = True
 
 

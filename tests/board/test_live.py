@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import urllib.parse
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -104,3 +105,12 @@ def test_a_blob_key_names_nothing_but_a_known_value(tmp_path, board):
         assert status(wrong) in (400, 404)
     files_in(tmp_path)[0].unlink()
     assert status(key) in (400, 404)
+
+
+def test_an_error_without_a_message_is_named_by_its_type(tmp_path, board, monkeypatch):
+    write(tmp_path, [1])
+    live = board(tmp_path)
+    write(tmp_path, [2])
+    monkeypatch.setattr(ScalarDecoder, "decode", mock.Mock(side_effect=MemoryError))
+    with pytest.warns(UserWarning, match="cannot load .*: MemoryError"):
+        live.reload()
