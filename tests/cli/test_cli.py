@@ -156,7 +156,6 @@ def test_reduce(tbwriter):
 
 def test_tail_follows_a_live_run():
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen([*COMMAND, "tail", "runs/a", "--interval", "0.02"], **options) as process:
         try:
             assert process.stdout.readline().split() == ["score", "step", "10", "2.0"]

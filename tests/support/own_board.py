@@ -20,7 +20,7 @@ def own_board(*arguments):
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "log")
         with log.open("wb") as out:
-            process = subprocess.Popen(command, stdout=out, stderr=out, preexec_fn=_heed_ctrl_c)
+            process = subprocess.Popen(command, stdout=out, stderr=out)
 
         def address():
             assert process.poll() is None, log.read_text()
@@ -34,7 +34,3 @@ def own_board(*arguments):
         finally:
             process.kill()
             process.wait()
-
-
-def _heed_ctrl_c():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a job in the background inherits SIG_IGN

@@ -44,8 +44,7 @@ def steps(directory, tag="x"):
     ],
 )
 def test_every_point_is_there_once_after(tmp_path, ending, status):
-    handler = "signal.signal(signal.SIGINT, signal.default_int_handler)"  # a shell may ignore it
-    run(handler + LOG + ending, tmp_path, status)
+    run(LOG + ending, tmp_path, status)
     assert steps(tmp_path) == list(range(100))
 
 
