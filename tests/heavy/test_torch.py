@@ -161,9 +161,10 @@ def test_tensors_that_are_big_only_on_paper(tmp_path, make):
             (writer.add_video, [1, 10**4, 1, 10**4, 10**4]),
             (writer.add_mesh, [1, 10**12, 3]),
             (lambda tag, mat: writer.add_embedding(mat), [10**6, 10**6]),
-            (lambda tag, value: writer.add_hparams({tag: value}), [10**12]),
         ]:
             with pytest.raises(Error, match=r"has \d{13,} .*the limit is"):
                 call("t", make(*shape))
         with pytest.raises(Error, match="must be one number"):
             writer.add_scalar("t", make(10**12))
+        writer.add_hparams({"t": make(10**12)})
+    assert read_tb(tmp_path).hparams["t"].startswith("array(shape=(1000000000000,), dtype=")

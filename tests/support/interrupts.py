@@ -30,7 +30,9 @@ def interrupt(work, handler, moment):
     sys.settrace(trace)
     try:
         with contextlib.suppress(KeyboardInterrupt):
-            work()
+            # Unlike a signal, a tracer can stop an `except` clause before it forgets its exception.
+            # A generator has an exception state of its own, so later tests do not inherit that.
+            next(work() for _ in range(1))
     finally:
         sys.settrace(previous)
         gc.enable()
