@@ -38,9 +38,11 @@ def logged(directory):
 
 
 def has_a_timer_if_it_buffers(core):
+    """After an interrupted start, a thread may have its place before it is listed as started."""
+    scheduler = core.scheduler
+    threads = [*scheduler._place.copy().values(), *scheduler._started.copy()]
     return core.buffer.machine.state is not State.BUFFERING or (
-        core.buffer._tick in core.scheduler._periods
-        and any(thread.is_alive() for thread in core.scheduler._started.copy())
+        core.buffer._tick in scheduler._periods and any(thread.is_alive() for thread in threads)
     )
 
 
