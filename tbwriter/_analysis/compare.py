@@ -81,7 +81,8 @@ def _contenders(runs: Mapping[str, Run], tag: str) -> dict[str, Run]:
 
 
 def _score_task(runs: Mapping[str, Run], by: By, how: Scoring) -> dict[Any, Scored]:
-    short = set(ending_early({name: distinct_steps(run, how.tag) for name, run in runs.items()}))
+    steps = {name: distinct_steps(run, how.tag) for name, run in runs.items()}
+    short = set(ending_early(steps))
     groups, shorter = {}, []
     for key, members in group(runs, by, checked=True).items():
         warn_of_mixed_sub_runs(run for run in members.values() if how.tag in run)
@@ -93,7 +94,22 @@ def _score_task(runs: Mapping[str, Run], by: By, how: Scoring) -> dict[Any, Scor
             f"some groups end clearly before the others, and are scored where they end: "
             f"{'; '.join(shorter)}. To score all alike, read them with steps=(None, STOP)"
         )
+    left_out = {name for scored in groups.values() for name in scored.left_out}
+    ends = {name: int(steps[name][-1]) for name in runs if name not in left_out}
+    _warn_of_late_deaths(runs, ends)
     return groups
+
+
+def _warn_of_late_deaths(runs: Mapping[str, Run], ends: Mapping[str, int]) -> None:
+    """`ends` has the last step of each run that is scored."""
+    longest = max(ends.values(), default=0)
+    died = {
+        name: f"{runs[name].status} at step {end}"
+        for name, end in ends.items()
+        if end < longest and runs[name].status in ("failed", "killed")
+    }
+    if died:
+        warn(f"some runs died shortly before step {longest}, and are still scored: {named(died)}")
 
 
 def _task_figures(groups: Mapping[Any, Scored], how: Scoring) -> dict[Any, Figures]:

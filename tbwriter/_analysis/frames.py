@@ -57,7 +57,7 @@ def long_form(runs: Mapping[str, Run]) -> Any:
 
 def of_table(table: Table) -> Any:
     columns = (as_column(list(column)) for column in zip(*table.rows, strict=True))
-    return require("pandas", "pandas").DataFrame(dict(zip(table.columns, columns, strict=True)))
+    return require("pandas", "stats").DataFrame(dict(zip(table.columns, columns, strict=True)))
 
 
 def _hparam_columns(

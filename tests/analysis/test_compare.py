@@ -64,6 +64,17 @@ def test_a_shorter_group_counts_unless_its_runs_are_known_to_have_died():
         assert runs(flat(1, algo="a"), short).compare("y", "algo").left_out.tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("status", ["failed", "killed"])
+@pytest.mark.parametrize("algo", ["a", "b"])
+def test_a_run_that_died_near_the_end_counts_and_is_named(status, algo):
+    whole, late = flat(1, range(200), algo="a"), flat(3, range(190), algo=algo)
+    whole.status = status  # after its last point, which is no reason to doubt its score
+    assert runs(whole, late).compare("y", "algo").n.sum() == 2
+    late.status = status
+    with pytest.warns(UserWarning, match=rf"step 199, .* scored: 'run1' \({status} at step 189\)$"):
+        assert runs(whole, late).compare("y", "algo").n.sum() == 2
+
+
 def test_final_scores_at_slightly_different_steps_all_count():
     assert runs(run([99_990], [1]), run([100_000], [3])).compare("y").score[0] == 2
 

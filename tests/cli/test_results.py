@@ -50,6 +50,11 @@ def test_the_table_in_each_format(tbwriter):
     assert float(other[3]) == pytest.approx(-4.8531024)
 
 
+def test_only_the_text_table_says_which_way_is_better(tbwriter):
+    assert "--goal min" in tbwriter(COMPARE)
+    assert "--goal" not in tbwriter(f"{COMPARE} --goal min") + tbwriter(f"{COMPARE} --format csv")
+
+
 def test_across_with_bounds(tbwriter):
     text = tbwriter(f"{COMPARE} --across env --bounds 1=0:10 --bounds 2=0:20 --format csv")
     assert [float(row["score"]) for row in csv.DictReader(io.StringIO(text))][-2:] == pytest.approx(

@@ -26,7 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="FRACTION",
         help="or else by this fraction of its steps (default: 0.1)",
     )
-    parser.add_argument("--goal", choices=GOALS, default="max", help="(default: max)")
+    parser.add_argument(
+        "--goal", choices=GOALS, default="max", help="min for a loss (default: max)"
+    )
     parser.add_argument(
         "--reach", type=float, metavar="VALUE", help="count the runs that reached it, and say when"
     )
@@ -47,7 +49,11 @@ def run(args: Namespace) -> None:
     runs = grouped_runs(args, Query.of([args.tag], args.purge, steps=args.steps), args.by)
     bounds = args.bounds and {task: pair for text, pair in args.bounds for task in meanings(text)}
     print_table(compare(runs, args.by, how, args.across, bounds), args.format)
-    if args.format == "text" and args.across:
+    if args.format != "text":
+        return
+    if args.goal == "max":
+        print("\nHigher scores count as better. For a loss, give --goal min.")
+    if args.across:
         scale = "its --bounds" if bounds else "its lowest and highest run"
         print(f"\nOver all tasks: the interquartile mean, each task scaled by {scale}.")
 
