@@ -86,7 +86,7 @@ def _score_task(runs: Mapping[str, Run], by: By, how: Scoring) -> dict[Any, Scor
     groups, shorter = {}, []
     for key, members in group(runs, by, checked=True).items():
         warn_of_mixed_sub_runs(run for run in members.values() if how.tag in run)
-        groups[key] = scored = score_group(members, how, short)
+        groups[key] = scored = score_group(members, how, steps, short)
         if scored.end is not None and short >= members.keys():
             shorter.append(f"{label(key, by)} (step {scored.end}, in {listing(list(members), 5)})")
     if shorter:

@@ -56,14 +56,16 @@ def distinct_steps(run: Run, tag: str) -> Array:
     return np.unique(run[tag].step) if tag in run else np.empty(0, np.int64)
 
 
-def score_group(runs: Mapping[str, Run], how: Scoring, short: set[str]) -> Scored:
+def score_group(
+    runs: Mapping[str, Run], how: Scoring, steps: Mapping[str, Array], short: set[str]
+) -> Scored:
     """Score each run, but for those that end early within the group, or in NaN.
 
-    `short` names the runs that are shorter than those of other groups. That may be by design, so
-    they are left out only if their status says that they did not finish.
+    `steps` has each run's `distinct_steps`. `short` names the runs that are shorter than those of
+    other groups. That may be by design, so they are left out only if their status says that they
+    did not finish.
     """
-    steps = {name: distinct_steps(run, how.tag) for name, run in runs.items()}
-    early = set(ending_early(steps))
+    early = set(ending_early({name: steps[name] for name in runs}))
     scores, left_out, reached = [], {}, []
     for name, run in runs.items():
         if not len(steps[name]):
